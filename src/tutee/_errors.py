@@ -1,0 +1,24 @@
+"""The error and the warning that tutee raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A request was refused. The message names the setting and the remedy."""
+
+
+class TuteeWarning(UserWarning):
+    """A result was computed, but part of it should not be taken at face value."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the closest choice, or all of them if none is close.
+
+    >>> suggest("lerning_rate", ["learning_rate", "Q"])
+    'Closest: "learning_rate".'
+    """
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f'Closest: "{by_folded[close[0]]}".'
+    return f"Choose from: {', '.join(by_folded.values())}."

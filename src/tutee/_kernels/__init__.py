@@ -1,0 +1,1 @@
+"""Building blocks of the compiled engines: lanes, their functions, random numbers, threads."""

@@ -1,0 +1,284 @@
+"""Lanes: a Numba value that holds 16 numbers and does arithmetic on all of them at once.
+
+Code on lanes reads like scalar code. LLVM maps it onto the processor's own vectors (AVX2,
+AVX-512, NEON), and every lane runs the same instructions, so a replica's numbers cannot
+depend on its place in a block.
+
+* The usual operators work, with ``abs``, ``min``, ``max``, ``math.sqrt``, and ``math.exp`` and
+  ``math.log`` (one library call per lane: exact but slow). A scalar operand takes the lanes' type.
+* Lanes of different types do not mix; use `convert`.
+* A comparison gives boolean lanes, for `where` and `any_lane`.
+* `as_lanes` views an array whose last axis has length 16 as an array of lanes.
+
+Everything here but `aligned_zeros` is for compiled code only.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+LANES = 16
+Lanes: TypeAlias = Any
+"""For annotations: lanes, or an array of them."""
+
+_CONTRACT = ("contract",)
+
+
+class LanesType(types.Type):
+    """Numba's type for 16 values of one scalar type."""
+
+    def __init__(self, scalar: Any) -> None:
+        self.scalar = scalar
+        super().__init__(name=f"lanes_{scalar}")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        element = manager.lookup(lanes.scalar).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return zeros that start on a cache line, where vector loads are fastest."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, dtype=np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _spread(context: Any, builder: Any, value: Any, source: Any, target: LanesType) -> Any:
+    """Emit `value` as lanes of the target type, repeating it if it is a scalar."""
+    if isinstance(source, LanesType):
+        return value
+    empty = ir.Constant(context.get_value_type(target), ir.Undefined)
+    scalar = context.cast(builder, value, source, target.scalar)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _common(*operands: Any) -> LanesType | None:
+    """Return the one lanes type among operands that are otherwise scalars."""
+    kinds = {operand for operand in operands if not isinstance(operand, types.Number)}
+    return kind if len(kinds) == 1 and isinstance(kind := kinds.pop(), LanesType) else None
+
+
+def _llvm(builder: Any, name: str, value: Any) -> Any:
+    """Emit a call of one of LLVM's functions of floating-point lanes."""
+    suffix = f"v{LANES}{value.type.element.intrinsic_name}"
+    signature = ir.FunctionType(value.type, [value.type])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, [value])
+
+
+def _binary(operation: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+    @type_callable(operation)
+    def _type(context: Any) -> Any:
+        def result(a: Any, b: Any) -> LanesType | None:
+            kind = _common(a, b)
+            return LanesType(types.boolean) if kind and compares else kind
+
+        return result
+
+    @lower_builtin(operation, LanesType, LanesType)
+    @lower_builtin(operation, LanesType, types.Number)
+    @lower_builtin(operation, types.Number, LanesType)
+    def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = _common(*signature.args)
+        assert kind is not None
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, kind.scalar, *(_spread(context, builder, *p, kind) for p in pairs))
+
+
+def _unary(operation: Any, emit: Callable[..., Any]) -> None:
+    @type_callable(operation)
+    def _type(context: Any) -> Any:
+        return lambda a: _common(a)
+
+    @lower_builtin(operation, LanesType)
+    def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, values[0])
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, scalar: Any, a: Any, b: Any) -> Any:
+        if isinstance(scalar, types.Float):
+            return getattr(builder, f"f{name}")(a, b, flags=_CONTRACT)
+        return getattr(builder, name)(a, b)
+
+    return emit
+
+
+def _shift_right(builder: Any, scalar: Any, a: Any, b: Any) -> Any:
+    return builder.ashr(a, b) if scalar.signed else builder.lshr(a, b)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, scalar: Any, a: Any, b: Any) -> Any:
+        if isinstance(scalar, types.Float):
+            return builder.fcmp_ordered(symbol, a, b)
+        return (builder.icmp_signed if scalar.signed else builder.icmp_unsigned)(symbol, a, b)
+
+    return emit
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    """As in Python, min(a, b) and max(a, b) are NaN where a is."""
+    beats = _comparison(symbol)
+    return lambda builder, scalar, a, b: builder.select(beats(builder, scalar, b, a), b, a)
+
+
+for _name, _emit in {
+    "add": _arithmetic("add"),
+    "sub": _arithmetic("sub"),
+    "mul": _arithmetic("mul"),
+    "truediv": _arithmetic("div"),
+    "and": _arithmetic("and_"),
+    "or": _arithmetic("or_"),
+    "xor": _arithmetic("xor"),
+    "lshift": _arithmetic("shl"),
+    "rshift": _shift_right,
+}.items():
+    _binary(getattr(operator, f"__{_name}__"), _emit)
+    _binary(getattr(operator, f"__i{_name}__"), _emit)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _binary(getattr(operator, _name), _comparison(_symbol), compares=True)
+_binary(min, _extreme("<"))
+_binary(max, _extreme(">"))
+_unary(operator.neg, lambda builder, a: builder.fneg(a))
+_unary(operator.invert, lambda builder, a: builder.not_(a))
+_unary(abs, lambda builder, a: _llvm(builder, "fabs", a))
+_unary(math.sqrt, lambda builder, a: _llvm(builder, "sqrt", a))
+_unary(math.exp, lambda builder, a: _llvm(builder, "exp", a))
+_unary(math.log, lambda builder, a: _llvm(builder, "log", a))
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """``splat(x)`` repeats a scalar in every lane."""
+    kind = LanesType(types.unliteral(value))
+    return kind(value), lambda context, builder, _, a: _spread(context, builder, a[0], value, kind)
+
+
+@intrinsic
+def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """``where(mask, yes, no)`` chooses lane by lane; one of the two may be a scalar."""
+    if (kind := _common(yes, no)) is None:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(
+            values[0],
+            _spread(context, builder, values[1], yes, kind),
+            _spread(context, builder, values[2], no, kind),
+        )
+
+    return kind(mask, yes, no), emit
+
+
+@intrinsic
+def any_lane(typing: Any, mask: Any) -> Any:
+    """``any_lane(mask)`` tells whether some lane is true."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.bitcast(values[0], ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", packed, packed.type(0))
+
+    return types.boolean(mask), emit
+
+
+@intrinsic
+def total(typing: Any, value: Any) -> Any:
+    """``total(x)`` sums floating-point lanes, in the same order on every processor."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x = values[0]
+        while (half := x.type.count // 2) > 0:
+            index = ir.VectorType(ir.IntType(32), half)
+            low = builder.shuffle_vector(x, x, index(list(range(half))))
+            x = builder.fadd(low, builder.shuffle_vector(x, x, index(list(range(half, 2 * half)))))
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return value.scalar(value), emit
+
+
+@intrinsic
+def convert(typing: Any, value: Any, dtype: Any) -> Any:
+    """``convert(x, np.float32)`` changes type; integers are read as signed, or narrowed."""
+    old, new = value.scalar, dtype.instance_type
+    was_float, is_float = isinstance(old, types.Float), isinstance(new, types.Float)
+    if was_float and is_float:
+        name = "fpext" if new.bitwidth > old.bitwidth else "fptrunc"
+    else:
+        name = "fptosi" if was_float else "sitofp" if is_float else "trunc"
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, name)(values[0], context.get_value_type(signature.return_type))
+
+    return LanesType(new)(value, dtype), emit
+
+
+@intrinsic
+def reinterpret(typing: Any, value: Any, dtype: Any) -> Any:
+    """``reinterpret(x, np.int32)`` reads the same bits as another type of the same width."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return LanesType(dtype.instance_type)(value, dtype), emit
+
+
+@intrinsic
+def horner(typing: Any, value: Any, coefficients: Any) -> Any:
+    """``horner(x, c)`` evaluates a polynomial from a tuple of coefficients, highest first."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result, *rest = (
+            _spread(context, builder, c, coefficients.dtype, value)
+            for c in cgutils.unpack_tuple(builder, values[1])
+        )
+        for c in rest:
+            product = builder.fmul(result, values[0], flags=_CONTRACT)
+            result = builder.fadd(product, c, flags=_CONTRACT)
+        return result
+
+    return value(value, coefficients), emit
+
+
+def packed_view(array: Any, element: Any, axes: int) -> tuple[Any, Callable[..., Any]]:
+    """Return the type and code of a view that packs an array's last axes into one element."""
+    if array.layout != "C":
+        raise TypeError("only a C-contiguous array can be viewed as lanes")
+    result = types.Array(element, array.ndim - axes, "C", aligned=False)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old = context.make_array(array)(context, builder, values[0])
+        new = context.make_array(result)(context, builder)
+        strides = cgutils.unpack_tuple(builder, old.strides)[: result.ndim]
+        context.populate_array(
+            new,
+            data=builder.bitcast(old.data, new.data.type),
+            shape=cgutils.unpack_tuple(builder, old.shape)[: result.ndim],
+            strides=strides,
+            itemsize=context.get_abi_sizeof(context.get_data_type(element)),
+            meminfo=old.meminfo,
+        )
+        context.nrt.incref(builder, result, new._getvalue())
+        return new._getvalue()
+
+    return result, emit
+
+
+@intrinsic
+def as_lanes(typing: Any, array: Any) -> Any:
+    """``as_lanes(a)`` views a C array of shape (..., 16) as lanes of shape (...)."""
+    result, emit = packed_view(array, LanesType(array.dtype), 1)
+    return result(array), emit

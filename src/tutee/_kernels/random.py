@@ -1,0 +1,148 @@
+"""Random numbers in lanes: one xoshiro256++ generator (Blackman and Vigna, 2021) per lane.
+
+A *stream* is a uint64 array of shape (4, 16): sixteen generators side by side. An engine gives
+either one lane or one whole stream to each replica. The helpers take ``as_lanes(stream)``.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tutee._kernels import functions
+from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.lanes import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    any_lane,
+    as_lanes,
+    convert,
+    reinterpret,
+    splat,
+    where,
+)
+
+Streams: TypeAlias = NDArray[np.uint64]
+
+_GROUP = 16  # streams seeded by one SeedSequence, which is slow to make
+
+
+def seed_streams(seed: int, key: tuple[int, ...], first: int, count: int) -> Streams:
+    """Return streams number `first` onwards, shape (count, 4, 16).
+
+    A stream depends on the seed, the key (its purpose) and its number, and on nothing else.
+    """
+    states = [
+        np.random.SeedSequence(seed, spawn_key=(*key, group)).generate_state(
+            _GROUP * 4 * LANES, np.uint64
+        )
+        for group in range(first // _GROUP, (first + count - 1) // _GROUP + 1)
+    ]
+    streams = aligned_zeros((count, 4, LANES), np.uint64)
+    streams[:] = np.concatenate(states).reshape(-1, 4, LANES)[first % _GROUP :][:count]
+    return streams
+
+
+@helper
+def random_bits(stream: Lanes) -> Lanes:
+    """Advance the stream and return 64 random bits in each lane."""
+    a, b, c, d = stream[0], stream[1], stream[2], stream[3]
+    both = a + d
+    result = ((both << 23) | (both >> 41)) + a
+    c ^= a
+    d ^= b
+    stream[0], stream[1] = a ^ d, b ^ c
+    stream[2], stream[3] = c ^ (b << 17), (d << 45) | (d >> 19)
+    return result
+
+
+@helper
+def uniform(stream: Lanes) -> Lanes:
+    """Return float64 lanes uniform on [0, 1), with 52 random bits."""
+    return reinterpret((random_bits(stream) >> 12) | 0x3FF0000000000000, np.float64) - 1.0
+
+
+@helper
+def box_muller(bits: Lanes) -> tuple[Lanes, Lanes]:
+    """Turn 64 bits into two independent float32 normals.
+
+    The radius takes the top 40 bits, so the tails reach 7.5 standard deviations. The angle
+    takes 23 bits for a half circle, and the lowest bit picks the half.
+    """
+    high, low = convert(bits >> 33, np.int32), convert(bits, np.int32)
+    fine = convert(convert(bits >> 24, np.int32) & 511, np.float32) + 0.5
+    u = min(convert(high, np.float32) * 2.0**-31 + fine * 2.0**-40, 1.0)
+    radius = math.sqrt(-2.0 * functions.log(u))
+    sin, cos = functions.sin_cos_pi(convert((low | 1) << 8, np.float32) * 2.0**-32)
+    return radius * sin, reinterpret(reinterpret(radius * cos, np.int32) ^ (low << 31), np.float32)
+
+
+@helper
+def normal_pair(stream: Lanes) -> tuple[Lanes, Lanes]:
+    """Return two float32 lanes of standard normals."""
+    return box_muller(random_bits(stream))
+
+
+@helper
+def fill_normal_lanes(stream: Lanes, out: Lanes, count: int) -> None:
+    """Fill the first `count` of an array of float64 lanes with standard normals."""
+    for i in range(0, count, 2):
+        a, b = normal_pair(stream)
+        out[i] = convert(a, np.float64)
+        if i + 1 < count:
+            out[i + 1] = convert(b, np.float64)
+
+
+@helper
+def chi_square(stream: Lanes, dof: float, x: Lanes) -> Lanes:
+    """Return float64 χ² lanes with 0, 1 or at least 2 degrees of freedom.
+
+    `x` holds unused float64 normals. From 2 degrees on this is the rejection method of
+    Marsaglia and Tsang (2000), with a squeeze that tightens as 1/dof.
+    """
+    if dof <= 0:
+        return splat(0.0)
+    if dof == 1:
+        return x * x
+    d = 0.5 * dof - 1 / 3
+    t = 1.0 + x * (1 / math.sqrt(9 * d))
+    u = uniform(stream)
+    if any_lane(u * min(t, 1.0) * (108 * d) <= (x * x) * (x * x)):
+        t = _accept_or_redraw(stream, d, x, u)
+    return (2 * d) * t * t * t
+
+
+@helper
+def _accept_or_redraw(stream: Lanes, d: float, x: Lanes, u: Lanes) -> Lanes:
+    """Return accepted values of t. An accepted lane's generator does not advance."""
+    while True:
+        t = 1.0 + x * (1 / math.sqrt(9 * d))
+        cube = t * t * t
+        squeezed = u * min(t, 1.0) * (108 * d) > (x * x) * (x * x)
+        exact = math.log(1.0 - u) < 0.5 * x * x + d * (1.0 - cube + math.log(cube))
+        accepted = squeezed | exact
+        if not any_lane(~accepted):
+            return t
+        before = stream[0], stream[1], stream[2], stream[3]
+        x = where(accepted, x, convert(normal_pair(stream)[0], np.float64))
+        u = where(accepted, u, uniform(stream))
+        for word in range(4):
+            stream[word] = where(accepted, before[word], stream[word])
+
+
+@kernel
+def fill_normal(stream: Streams, out: NDArray[np.float32]) -> None:
+    """Fill a C-contiguous float32 array of any shape with normals from one whole stream."""
+    state, flat = as_lanes(stream), out.reshape(-1)
+    whole = flat.size // (2 * LANES) * (2 * LANES)
+    pairs = as_lanes(flat[:whole].reshape(-1, 2, LANES))
+    for i in range(len(pairs)):
+        pairs[i, 0], pairs[i, 1] = normal_pair(state)
+    if whole < flat.size:
+        rest = np.empty((2, LANES), np.float32)
+        pair = as_lanes(rest)
+        pair[0], pair[1] = normal_pair(state)
+        for i in range(flat.size - whole):
+            flat[whole + i] = rest[i // LANES, i % LANES]

@@ -1,0 +1,67 @@
+"""What every result shares: its provenance, its warnings and the check that it will fit."""
+
+import json
+import platform
+import secrets
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import psutil
+import xarray as xr
+
+from tutee._errors import InputError, TuteeWarning
+from tutee._settings import Settings
+from tutee._version import __version__
+
+FORMAT_VERSION = 1
+"""The layout of datasets and of ``result.nc``; see docs/files.md."""
+
+
+def draw_seed() -> int:
+    """Return a fresh seed that fits a signed 64-bit attribute."""
+    return secrets.randbits(63)
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Return the versions of everything that can change a number."""
+    packages = {name: version(name) for name in ("numpy", "scipy", "numba", "xarray")}
+    return {"tutee": __version__, "python": platform.python_version(), **packages}
+
+
+def provenance(family: str, verb: str, model: Settings, run: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a result's attributes; `run` holds the verb's keyword arguments, as JSON types."""
+    record = {
+        "function": f"tutee.{family}.{verb}",
+        "model": model.model_dump(mode="json"),
+        "run": dict(run),
+        "versions": versions(),
+    }
+    attrs = {"format_version": FORMAT_VERSION, "family": family, "provenance": json.dumps(record)}
+    if run.get("seed") is not None:
+        attrs["seed"] = run["seed"]
+    return attrs
+
+
+def warn(result: xr.Dataset, message: str) -> None:
+    """Warn the caller of a verb, and keep the message, one line, with the result."""
+    result.attrs["warnings"] = "\n".join([*warnings_of(result), message])
+    warnings.warn(message, TuteeWarning, stacklevel=3)
+
+
+def warnings_of(result: xr.Dataset) -> list[str]:
+    """Return the messages that `warn` has kept with a result."""
+    return str(result.attrs.get("warnings", "")).splitlines()
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse a request that needs more memory than is free."""
+    free = psutil.virtual_memory().available
+    if n_bytes > free:
+        raise InputError(
+            f"{what} needs about {n_bytes / 1e9:.3g} GB of memory, "
+            f"and {free / 1e9:.3g} GB is free. {remedy}"
+        )

@@ -1,0 +1,123 @@
+"""One schema for Python arguments and experiment files: the base class and the field types."""
+
+import hashlib
+import numbers
+import reprlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+)
+
+from tutee._errors import InputError, suggest
+
+Array: TypeAlias = NDArray[np.float64]
+
+
+class Settings(BaseModel):
+    """Frozen settings, checked when built; anything wrong raises `InputError`.
+
+    A validator raises `InputError` with a whole sentence, or `ValueError` with the part
+    that follows the key's name ("must be ...").
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        known = type(self).model_fields
+        for key in values:
+            if key not in known:
+                raise InputError(f'There is no key "{key}". {suggest(key, known)}')
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a checked copy with some arguments changed."""
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        return type(self)(**given | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.model_dump_json() == other.model_dump_json()
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def _fill(self, key: str, value: Any) -> None:
+        """From a validator, set a default that depends on other fields."""
+        self.__dict__[key] = value
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    """Turn one of pydantic's findings into a sentence that starts with the key."""
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])[1:]
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return f"In {key}: {cause}" if key else str(cause)
+    if cause is not None:
+        return f"{key} {cause}".strip()
+    if problem["type"] == "missing":
+        return f"{key} is missing. Add it."
+    demand = problem["msg"].replace("Input should", "must", 1)
+    return f"{key} {demand}, not {reprlib.repr(problem['input'])}."
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        hint = " Remove the quotes if it is one." if isinstance(value, str) else ""
+        raise ValueError(f"must be a number, not {reprlib.repr(value)}.{hint}")
+    return value
+
+
+def finite_array(value: Any, ndim: int) -> Array:
+    """Return a read-only float64 copy, or raise `ValueError` saying what is wrong."""
+    wanted = {1: "a list of numbers, such as [1, 0.5]"}.get(
+        ndim, "a list of equally long rows of numbers, such as [[1, 0], [0, 1]]"
+    )
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"must be {wanted}; its rows differ in length.") from None
+    if array.dtype.kind not in "iuf" or array.ndim != ndim or array.size == 0:
+        raise ValueError(f"must be {wanted}, not {reprlib.repr(value)}.")
+    array = np.array(array, dtype=np.float64, order="C")
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        found = "NaN" if np.isnan(array[tuple(place)]) else "an infinity"
+        raise ValueError(f"has {found} at {place}. Give finite numbers only.")
+    array.flags.writeable = False
+    return array
+
+
+def _fingerprint(array: Array) -> dict[str, Any]:
+    return {"shape": array.shape, "sha256": hashlib.sha256(array.data).hexdigest()}
+
+
+_AS_LIST = PlainSerializer(lambda array: array.tolist(), when_used="json")
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_number)]
+"""A whole number from 0; 1e3 counts as one."""
+Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_number)]
+Vector = Annotated[Array, PlainValidator(lambda value: finite_array(value, 1)), _AS_LIST]
+Matrix = Annotated[Array, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
+Data = Annotated[
+    Array,
+    PlainValidator(lambda value: finite_array(value, 2)),
+    PlainSerializer(_fingerprint, when_used="json"),
+]
+"""A matrix too large for the provenance, which records its shape and hash instead."""
