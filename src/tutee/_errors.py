@@ -1,6 +1,7 @@
 """The error and the warning that tutee raises."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -22,3 +23,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
         return f'Closest: "{by_folded[close[0]]}".'
     return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def printable(text: str) -> str:
+    r"""Return text with control characters spelt out, so that a terminal only shows it.
+
+    >>> print(printable("red\x1b[31m"))
+    red\x1b[31m
+    """
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

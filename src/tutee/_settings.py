@@ -113,10 +113,11 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_number)]
 """A whole number from 0; 1e3 counts as one."""
 Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_number)]
-Vector = Annotated[Array, PlainValidator(lambda value: finite_array(value, 1)), _AS_LIST]
-Matrix = Annotated[Array, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
+# Arrays go in as anything array-like and come out as read-only float64; hence Any.
+Vector = Annotated[Any, PlainValidator(lambda value: finite_array(value, 1)), _AS_LIST]
+Matrix = Annotated[Any, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
 Data = Annotated[
-    Array,
+    Any,
     PlainValidator(lambda value: finite_array(value, 2)),
     PlainSerializer(_fingerprint, when_used="json"),
 ]

@@ -1,0 +1,20 @@
+"""Online learning in committee machines, after Barber, Saad and Sollich (1996)."""
+
+from tutee.committee.custom_activation import Activation
+from tutee.committee.escape import escape_times
+from tutee.committee.model import Model
+from tutee.committee.options import Ordering, RandomStart, Schedule, TeacherSwitch
+from tutee.committee.prediction import predict
+from tutee.committee.simulation import simulate
+
+__all__ = [
+    "Activation",
+    "Model",
+    "Ordering",
+    "RandomStart",
+    "Schedule",
+    "TeacherSwitch",
+    "escape_times",
+    "predict",
+    "simulate",
+]

@@ -1,0 +1,1 @@
+"""The simulators. Each module offers ``jobs(plan, records, threads)`` and ``memory(plan)``."""

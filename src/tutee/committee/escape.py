@@ -1,0 +1,36 @@
+"""Escape times measured in a result."""
+
+import numpy as np
+import xarray as xr
+
+from tutee._errors import InputError
+from tutee._settings import Positive, Settings
+
+
+class _Level(Settings):
+    level: Positive
+
+
+def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
+    """Return the first α at which each run's error is below `level`.
+
+    The time is interpolated between records, linearly in ln ε_g. A run that has not escaped by
+    the last record gives infinity, so that no mean skips it; ``attrs["never"]`` counts those.
+    """
+    level = _Level(level=level).level
+    if not isinstance(result, xr.Dataset) or "alpha" not in result.dims:
+        raise InputError("result must be a dataset from committee.simulate or committee.predict.")
+    error = result.error.transpose(..., "alpha")
+    alpha, below = error.alpha.values, error.values < level
+    after = below.argmax(axis=-1)[..., None]
+    before = np.maximum(after - 1, 0)
+    high, low = (
+        np.log(np.take_along_axis(error.values, index, axis=-1).clip(1e-300, 1e300))
+        for index in (before, after)
+    )
+    part = (high - np.log(level)) / np.where(after > 0, high - low, 1)
+    times = alpha[before] + part * (alpha[after] - alpha[before])
+    escaped = below.any(axis=-1)
+    found = error.isel(alpha=0, drop=True).copy(data=np.where(escaped, times[..., 0], np.inf))
+    found.attrs = {"long_name": "escape time", "level": level, "never": int((~escaped).sum())}
+    return found.rename("escape_time")

@@ -1,0 +1,141 @@
+"""`simulate`: ensembles of runs at finite N."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from tutee._errors import InputError
+from tutee._kernels.pool import Job, run_jobs, thread_count
+from tutee._progress import Progress
+from tutee._results import draw_seed, provenance, require_memory, warn
+from tutee.committee import datasets
+from tutee.committee.engines import overlaps, weights
+from tutee.committee.engines.plan import Plan, Records
+from tutee.committee.model import Model
+from tutee.committee.overlaps import LARGEST_OVERLAP
+from tutee.committee.request import Engine, SimulateRequest, check_inputs, system_of
+from tutee.committee.system import System
+from tutee.committee.theory.errors import generalisation_errors
+
+_ENGINES = {"overlaps": overlaps, "weights": weights}
+
+
+def simulate(
+    model: Model,
+    *,
+    alpha: ArrayLike | Mapping[str, Any],
+    n_inputs: int,
+    replicas: int = 1,
+    seed: int | None = None,
+    engine: Engine = "auto",
+    threads: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Return `error`, `Q` and `R` of independent runs, after round(αN) examples each.
+
+    The engines are ``"overlaps"`` (exact; the cost of an example does not depend on N),
+    ``"weights"`` (explicit vectors) and ``"diffusion"`` (approximate; the cost of a whole run
+    does not depend on N). ``"auto"`` takes the first if the model allows it, else the second.
+
+    For one seed and engine, a replica is the same run whatever `threads`, `replicas` and
+    `alpha` are. One that stops being finite, or has an overlap beyond 1e12, has `diverged` set
+    and is infinite from then on, so that no mean skips it.
+
+    >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
+    >>> simulate(model, alpha=[0, 1, 10], n_inputs=100, replicas=4, seed=7).Q.dims
+    ('replica', 'alpha', 'student', 'student_2')
+    """
+    request = SimulateRequest(
+        alpha=alpha,
+        n_inputs=n_inputs,
+        replicas=replicas,
+        seed=draw_seed() if seed is None else seed,
+        engine=engine,
+        threads=threads,
+    )
+    plan, chosen = check_simulation(model, request)
+    system, workers = plan.system, min(thread_count(request.threads), plan.replicas)
+    records = Records.empty(system, plan.replicas, len(plan.alpha))
+    diverged = np.zeros(records.Q.shape[:2], dtype=bool)
+
+    def whole(first: int, part: Records, job: Job) -> Job:
+        yield from job
+        yield from _finish(system, part, diverged[first : first + len(part.Q)])
+
+    run_jobs(
+        (whole(*piece) for piece in _ENGINES[chosen].jobs(plan, records, workers)),
+        workers,
+        Progress("simulation", plan.replicas * float(plan.marks[-1]), shown=progress),
+    )
+
+    lead = ("replica",)
+    variables = datasets.error_variables(system, plan.alpha, records.errors, lead)
+    variables |= datasets.state_variables(system, records.Q, records.R, records.v, lead)
+    if model.inputs is not None or model.training_examples:
+        variables["training_error"] = (("replica", "alpha"), records.training_error)
+    variables["diverged"] = ("replica", diverged[:, -1])
+    run = request.model_dump(mode="json", exclude={"threads"}) | {"engine": chosen}
+    attrs = provenance("committee", "simulate", model, run) | {"engine": chosen}
+    result = datasets.dataset(system, plan.alpha, plan.n_inputs, variables, attrs)
+    if count := diverged[:, -1].sum():
+        warn(
+            result,
+            f"{count} of {plan.replicas} replicas diverged, the first by alpha = "
+            f"{plan.alpha[diverged.any(axis=0).argmax()]:.4g}; their error is infinite from then "
+            "on. A lower learning_rate may help.",
+        )
+    return result
+
+
+def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) -> tuple[Plan, str]:
+    """Refuse a simulation that cannot be run; otherwise return its plan and engine."""
+    system = system_of(model)
+    check_inputs(system, request.n_inputs, request.alpha)
+    plan = Plan(system, request.alpha, request.n_inputs, request.replicas, request.seed or 0)
+    needs_weights = {
+        f"n_inputs below K + M = {system.D}": plan.n_inputs < system.D,
+        "batch_size": model.batch_size > 1,
+        "inputs": model.inputs is not None,
+        "training_examples": model.training_examples is not None,
+    }
+    reason = next((name for name, present in needs_weights.items() if present), None)
+    engine: str = request.engine
+    if engine == "auto":
+        engine = "weights" if reason else "overlaps"
+    elif reason and engine != "weights":
+        raise InputError(f'engine "{engine}" cannot handle {reason}. Use engine = "weights".')
+
+    per_record = 8 * (system.K * (system.D + 1) + 2 * len(system.teacher_outputs) + 2)
+    result = copies * per_record * float(plan.replicas) * len(plan.alpha)
+    what = f"A result of {plan.replicas} replicas at {len(plan.alpha)} times"
+    require_memory(result, what, "Ask for fewer replicas or fewer alpha.")
+    require_memory(
+        result + min(thread_count(request.threads), plan.replicas) * _ENGINES[engine].memory(plan),
+        f'The engine "{engine}" at n_inputs = {plan.n_inputs}',
+        "Lower n_inputs, training_examples, batch_size or threads"
+        + ("." if reason else ', or use engine = "overlaps".'),
+    )
+    return plan, engine
+
+
+def _finish(system: System, records: Records, diverged: Any) -> Job:
+    """Flag divergence, and compute the errors on Gaussian inputs from the overlaps."""
+    size = np.maximum(
+        abs(records.Q).max(axis=(2, 3)), np.square(records.v.clip(-1e99, 1e99)).max(2)
+    )
+    sound = (size <= LARGEST_OVERLAP) & np.isfinite(records.errors).all(axis=2)
+    diverged[:] = np.logical_or.accumulate(~sound, axis=1)
+    if system.model.inputs is None:
+        replica, time = np.nonzero(~diverged)
+        step = max(1, 2**15 // system.D**2)
+        for first in range(0, len(replica), step):
+            at = replica[first : first + step], time[first : first + step]
+            state = records.Q[at], records.R[at], records.v[at]
+            records.errors[at] = generalisation_errors(system, *state)
+            yield 0
+        diverged[:] = np.logical_or.accumulate(diverged | ~np.isfinite(records.errors).all(2), 1)
+    for array in records:
+        array[diverged] = np.inf

@@ -1,0 +1,139 @@
+"""The solution of the order-parameter equations for N → ∞."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.integrate import DOP853
+
+from tutee._settings import Array
+from tutee.committee.overlaps import LARGEST_OVERLAP
+from tutee.committee.rule import FIXED
+from tutee.committee.system import Stage, System
+from tutee.committee.theory.drift import Equations
+from tutee.committee.theory.errors import averages_for
+from tutee.committee.theory.symmetry import Indices, ties
+
+_TIGHTEST = 3e-14  # just above the least that SciPy accepts
+_PATIENCE = 300  # steps between looks for a stable fixed point
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of the solver. `curve` maps times within it to states, one per column."""
+
+    start: float
+    stop: float
+    curve: Callable[[Array | float], Array]
+
+
+class Breakdown(ArithmeticError):
+    """The solution cannot be followed past some time."""
+
+    def __init__(self, alpha: float, *, diverged: bool) -> None:
+        self.alpha, self.diverged = alpha, diverged
+
+
+def steps(system: System, stop: float) -> Iterator[Step]:
+    """Yield the steps from 0 to `stop`. A step's curve is valid until the next is asked for."""
+    kept, copies = ties(system)
+    state = system.start[kept]
+    for stage in system.stages:
+        if stage.start < stop:
+            follower = _Follower(system, stage, kept, copies)
+            yield from follower.steps(state, min(stage.stop, stop))
+            state = follower.state
+
+
+class _Follower:
+    """Follows one stage, in the entries that symmetry leaves free."""
+
+    def __init__(self, system: System, stage: Stage, kept: Indices, copies: Indices) -> None:
+        self.equations, self.stage = Equations(system, stage), stage
+        self.kept, self.copies = kept, copies
+        self.loosest = averages_for(system).tolerance
+        # An adaptive β magnifies the rounding in a small error, which no step could resolve.
+        exact = system.rule.adaptive == FIXED and self.loosest < 1e-10
+        self.tightest = _TIGHTEST if exact else self.loosest
+        self.state, self.error = np.empty(0), 1.0
+
+    def _drift(self, alpha: float, state: Array) -> Array:
+        terms = self.equations.at(alpha, state[self.copies])
+        self.error = terms.errors[self.stage.task]
+        return terms.drift[self.kept]
+
+    def _resting(self, start: float, stop: float) -> Step:
+        state = self.state[self.copies]
+        return Step(start, stop, lambda alpha: np.multiply.outer(state, np.ones_like(alpha)))
+
+    def steps(self, state: Array, stop: float) -> Iterator[Step]:
+        start, self.state = self.stage.start, state
+        if (
+            self.stage.steady
+            and abs(self._drift(start, state)).max() <= 1e-15 * self.stage.rates[0]
+        ):
+            yield self._resting(start, stop)
+            return
+        if not np.isfinite(self._drift(start, state)).all():
+            raise Breakdown(start, diverged=False)
+        solver = DOP853(self._drift, start, state, stop, rtol=self.loosest, atol=self.loosest)
+        count = 0
+        while solver.status == "running":
+            # The error is linear in the state's last digits, so a small one needs them all.
+            solver.rtol = solver.atol = min(max(1e-5 * self.error, self.tightest), self.loosest)
+            solver.step()
+            self.state, count = solver.y, count + 1
+            size = abs(solver.y).max()
+            if solver.status == "failed" or size > LARGEST_OVERLAP:
+                raise Breakdown(solver.t, diverged=size > 1e4)
+            yield Step(solver.t_old, solver.t, _Curve(solver, self.copies))
+            if count % _PATIENCE == 0 and solver.status == "running" and self._settles(solver.t):
+                yield self._resting(solver.t, stop)
+                return
+
+    def _settles(self, alpha: float) -> bool:
+        """Move onto a stable fixed point if the state is within tolerance of one."""
+        drift = self._drift(alpha, self.state)
+        if not self.stage.steady or abs(drift).max() > 100 * self.loosest:
+            return False
+        full = self.equations.jacobian(alpha, self.state[self.copies])
+        L = full[self.kept] @ np.eye(len(self.kept))[self.copies]
+        if not np.isfinite(L).all() or np.linalg.eigvals(L).real.max() > -1e-6 * abs(L).max():
+            return False
+        correction = np.linalg.solve(L, drift)
+        if abs(correction).max() > 100 * self.loosest:
+            return False
+        self.state = self.state - correction
+        return True
+
+
+class _Curve:
+    """The solver's interpolant, which costs three evaluations and so is made on first use."""
+
+    def __init__(self, solver: DOP853, copies: Indices) -> None:
+        self._solver, self._copies = solver, copies
+        self._dense: Callable[[Array | float], Array] | None = None
+
+    def __call__(self, alpha: Array | float) -> Array:
+        self._dense = self._dense or self._solver.dense_output()
+        return self._dense(alpha)[self._copies]
+
+
+class Path:
+    """The whole solution, for use at any time that it has reached."""
+
+    def __init__(self, start: Array) -> None:
+        self.start, self.ends = start, [0.0]
+        self._steps: list[Step] = []
+
+    def append(self, step: Step) -> None:
+        step.curve(step.stop)  # made now, before the solver moves on
+        self._steps.append(step)
+        self.ends.append(step.stop)
+
+    def step_at(self, alpha: float) -> Step:
+        return self._steps[min(max(bisect_left(self.ends, alpha), 1), len(self._steps)) - 1]
+
+    def __call__(self, alpha: float) -> Array:
+        return self.step_at(alpha).curve(alpha) if alpha > 0 else self.start
