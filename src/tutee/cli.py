@@ -1,0 +1,135 @@
+"""The command line. Heavy modules are imported inside the commands, to keep --help quick."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tutee import InputError, TuteeWarning, __version__
+from tutee._errors import printable, suggest
+
+app = typer.Typer(
+    help="Predict and simulate how size and noise shape teacher-student learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to write. [default: results/NAME]")
+]
+Pdf = Annotated[bool, typer.Option("--pdf", help="Write figure.pdf too.")]
+Seed = Annotated[int | None, typer.Option(help="In place of the file's seed.")]
+Threads = Annotated[int | None, typer.Option(help="[default: one per core]")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tutee {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    warnings.simplefilter("ignore", TuteeWarning)  # the summary prints them
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(help="An experiment file; `tutee new` prints one.")],
+    out: Out = None,
+    pdf: Pdf = False,
+    seed: Seed = None,
+    threads: Threads = None,
+) -> None:
+    """Predict and simulate an experiment file; write result.nc and figure.png."""
+    from tutee import _outputs
+    from tutee.experiments import store
+    from tutee.experiments.file import read
+
+    experiment = read(file).changed(seed=seed, threads=threads)
+    store.prepare(out := out or Path("results", file.stem))
+    _outputs.deliver(out, store.Result(experiment.compute(), experiment.attrs()), pdf=pdf)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[str | None, typer.Argument(help="Leave it out to list them.")] = None,
+    out: Out = None,
+    pdf: Pdf = False,
+    full: Annotated[bool, typer.Option("--full", help="Use all sizes and repeats.")] = False,
+    seed: Seed = None,
+    threads: Threads = None,
+) -> None:
+    """Run a published experiment and judge each of its claims."""
+    from tutee.published.catalogue import CATALOGUE, published
+
+    if name is None:
+        for known, (_, description) in CATALOGUE.items():
+            print(f"{known:18}{description}")
+        return
+    paper = published(name)
+
+    from tutee import _outputs
+    from tutee.experiments import store
+    from tutee.experiments.file import parse
+
+    experiment = parse(paper.text).changed(seed=seed, threads=threads)
+    store.prepare(out := out or Path("results", name))
+    attrs = experiment.attrs() | {"published": name, "full": int(full)}
+    _outputs.deliver(out, store.Result(paper.compute(experiment, full), attrs), pdf=pdf)
+
+
+@app.command()
+def new(
+    name: Annotated[
+        str | None, typer.Argument(help="A family or a published experiment; leave out to list.")
+    ] = None,
+) -> None:
+    """Print a template or a published experiment, as a file to edit."""
+    from tutee.experiments.families import NAMES, family
+    from tutee.published.catalogue import CATALOGUE, published
+
+    known = [*NAMES, *CATALOGUE]
+    if name is None:
+        print("\n".join(known))
+    elif name in known:
+        text = family(name).template if name in NAMES else published(name).text
+        sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 whatever the console uses
+    else:
+        raise InputError(f'There is no template "{name}". {suggest(name, known)}')
+
+
+@app.command()
+def plot(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of an earlier run.")],
+    pdf: Pdf = False,
+) -> None:
+    """Redraw the figure from a stored result."""
+    from tutee import _outputs
+    from tutee.experiments import store
+
+    _outputs.present(folder, store.read(folder), pdf=pdf)
+
+
+def main() -> None:
+    """Run the command line. Refused input exits with 2, a failure to write with 1."""
+    try:
+        status = app()
+    except (InputError, OSError, MemoryError) as error:
+        print(printable(str(error) or "Out of memory."), file=sys.stderr)
+        status = 2 if isinstance(error, InputError) else 1
+    except SystemExit as end:
+        status = end.code
+    if status == 130:  # Ctrl-C: do not wait for a thread that is compiling
+        print("Interrupted. Earlier results are untouched.", file=sys.stderr, flush=True)
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Experiment files: reading them, running them, and storing what they give."""

@@ -1,0 +1,208 @@
+"""Panels for committee machines. Each takes a prediction, a simulation, or both."""
+
+import json
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from tutee.committee.comparison import compare
+from tutee.plots import style
+
+__all__ = ["correction", "error", "figure", "overlaps", "principal_direction"]
+
+Time = Literal["alpha", "tau"]
+
+_TIME_LABELS = {"alpha": r"$\alpha$ = examples / $N$", "tau": r"$\tau = \eta\alpha$"}
+_MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
+_LOWEST_ERROR = 1e-15  # what lies below is rounding
+
+
+def _settings(result: xr.Dataset) -> dict[str, Any]:
+    return json.loads(result.attrs["provenance"])
+
+
+def _limit_label(theory: xr.Dataset) -> str:
+    settings = _settings(theory)
+    label = r"theory, $N \to \infty$" + (r", small $\eta$" * settings["run"]["small_rate"])
+    other_data = settings["model"]["inputs"] or settings["model"]["training_examples"]
+    return label + ", fresh Gaussian inputs" * bool(other_data)
+
+
+def _points(ax: Axes, x: Any, mean: Any, error: Any, colour: str, **options: Any) -> None:
+    """Draw a readable number of means, with one standard error."""
+    shown = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int))
+    shown = shown[np.isfinite(np.asarray(mean)[shown])]
+    x, mean, error = (np.asarray(values)[shown] for values in (x, mean, error))
+    options = {"marker": "o", **options}
+    ax.errorbar(x, mean, np.nan_to_num(error), color=colour, zorder=4, **style.POINTS, **options)
+
+
+def _finish(ax: Axes, theory: xr.Dataset | None, x: Any, time: Time, *, label: bool) -> None:
+    """Label the time axis, and shade the times at which the 1/N theory is not trusted."""
+    ax.set_xlabel(_TIME_LABELS[time])
+    if x[-1] > x[0]:
+        ax.set_xlim(x[0], x[-1])
+    if theory is not None and "trusted" in theory and not theory.trusted.all():
+        start = np.interp(theory.attrs["trusted_until"], theory.alpha, x)
+        text = "warning: 1/N theory not trusted" if label else None
+        ax.axvspan(start, x[-1], color=style.ORANGE, alpha=0.13, linewidth=0, label=text, zorder=0)
+
+
+def _either(theory: xr.Dataset | None, runs: xr.Dataset | None) -> xr.Dataset:
+    given = theory if theory is not None else runs
+    if given is None:
+        raise TypeError("Give a prediction, a simulation or both.")
+    return given
+
+
+def error(
+    theory: xr.Dataset | None,
+    runs: xr.Dataset | None = None,
+    *,
+    time: Time = "alpha",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the generalisation error: limit, 1/N correction and band, single runs and their mean."""
+    ax, x = style.axes_or_current(ax), _either(theory, runs)[time].values
+    found = compare(theory, runs)
+    dot: dict[str, Any] = {"marker": "_", "markersize": 14} if len(x) == 1 else {}
+    if theory is not None:
+        ax.plot(
+            x, found.limit, "--", color=style.BLACK, label=_limit_label(theory), zorder=5, **dot
+        )
+    if "corrected" in found:
+        mean, std = found.corrected, found["std"]
+        ax.plot(x, mean, color=style.VERMILION, label="theory with 1/N correction", zorder=3, **dot)
+        band: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.3, "linewidth": 0, "zorder": 2}
+        ax.fill_between(x, mean - std, mean + std, label="predicted spread, ± 1 s.d.", **band)
+    shown = [found[name].values for name in ("limit", "mean") if name in found]
+    if runs is not None:
+        single = runs.error.values[: min(_MOST_RUNS, 1 + 600_000 // len(x))]
+        shown.append(np.quantile(np.minimum(single, 1e300), [0.02, 0.98], axis=0).ravel())
+        lines = np.stack(np.broadcast_arrays(x, single.clip(_LOWEST_ERROR, 1e30)), axis=-1)
+        faint = min(0.7, 1.5 / len(single) ** 0.5)
+        bundle = LineCollection(
+            list(lines), colors=style.SKY, linewidths=0.5, alpha=faint, zorder=1
+        )
+        bundle.set_rasterized(True)
+        ax.add_collection(bundle, autolim=False)
+        ax.plot([], [], color=style.SKY, linewidth=0.8, label=f"single runs ({len(single)} shown)")
+        label = f"mean of {runs.sizes['replica']} runs ± s.e., $N$ = {runs.attrs['n_inputs']}"
+        if diverged := int(runs.diverged.sum()):
+            label += f"\nwarning: {diverged} diverged"
+        _points(ax, x, found["mean"], found.standard_error, style.BLUE, label=label)
+        if "training_error" in runs:
+            train = compare(None, runs, "training_error")
+            options = {"marker": "s", "label": "mean training error"}
+            _points(ax, x, train["mean"], train.standard_error, style.GREEN, **options)
+            shown.append(train["mean"].values)
+    values = np.concatenate(shown)
+    values = values[values < 1e30].clip(_LOWEST_ERROR) if (values < 1e30).any() else np.ones(1)
+    ax.set_ylim(values.min() / 1.5, values.max() * 1.5)
+    ax.set(yscale="log", ylabel=r"generalisation error $\epsilon_g$")
+    _finish(ax, theory, x, time, label=True)
+    style.legend(ax)
+    return ax
+
+
+def correction(
+    theory: xr.Dataset,
+    runs: xr.Dataset | None = None,
+    *,
+    time: Time = "alpha",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw N(mean − limit)/η, which the 1/N theory says is the same for all large N.
+
+    Under a schedule, or with η = 0, it is not divided by η.
+    """
+    ax, x, found = style.axes_or_current(ax), theory[time].values, compare(theory, runs)
+    rate = _settings(theory)["model"]["learning_rate"]
+    divided = isinstance(rate, float) and rate > 0
+    scale = 1 / rate if divided else 1.0
+    shift = theory.error_shift * theory.attrs["n_inputs"] * scale
+    ax.axhline(0, color=style.GREY, linewidth=0.6)
+    ax.plot(x, shift.where(theory.trusted), color=style.VERMILION, label="1/N theory")
+    if runs is not None:
+        scale *= runs.attrs["n_inputs"]
+        with np.errstate(invalid="ignore"):
+            measured = scale * (found["mean"] - found.limit)
+        label = f"simulation ± s.e., $N$ = {runs.attrs['n_inputs']}"
+        _points(ax, x, measured, scale * found.standard_error, style.BLUE, label=label)
+    if not theory.trusted.all():
+        ax.set_ylim(ax.get_ylim())  # what is not trusted does not set the scale
+        ax.plot(x, shift, ":", color=style.VERMILION, label="its continuation: not a prediction")
+    ax.set_ylabel(r"$N\,(\mathrm{mean}\ \epsilon_g - \mathrm{limit})$" + r"$\,/\,\eta$" * divided)
+    _finish(ax, theory, x, time, label=False)
+    style.legend(ax)
+    return ax
+
+
+def overlaps(
+    theory: xr.Dataset | None,
+    runs: xr.Dataset | None = None,
+    *,
+    name: str = "R",
+    time: Time = "alpha",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each entry of "R", "Q", "student_output" or "task_error": the limit, and the mean."""
+    given, ax = _either(theory, runs), style.axes_or_current(ax)
+    x, found = given[time].values, compare(theory, runs, name).transpose("alpha", ...)
+    shape = next(iter(found.values())).shape[1:]
+    entries = [index for index in np.ndindex(shape) if name != "Q" or index[0] <= index[1]]
+    for n, index in enumerate(entries[:256]):
+        colour, marker = (cycle[n % len(cycle)] for cycle in (style.COLOURS, style.MARKERS))
+        at, label = (slice(None), *index), None
+        if name == "task_error":
+            label = f"{given.task.values[n]} teacher"
+        elif len(entries) <= _MOST_LABELS:
+            label = f"{'v' if name == 'student_output' else name}{list(index)}".replace(" ", "")
+        if theory is not None:
+            ax.plot(x, found.limit[at], color=colour, linewidth=1.2, label=label)
+        if runs is not None:
+            options = {"marker": marker, "label": None if theory is not None else label}
+            _points(ax, x, found["mean"][at], found.standard_error[at], colour, **options)
+    parts = [f"lines: {_limit_label(theory)}"] if theory is not None else []
+    style.heading(ax, "; ".join(parts + ["points: mean of runs"] * (runs is not None)))
+    ax.title.set_fontsize(8)
+    ax.set_ylabel(given[name].attrs["long_name"])
+    _finish(ax, None, x, time, label=False)
+    style.legend(ax, ncols=1 + (len(entries) > 4))
+    return ax
+
+
+def principal_direction(
+    theory: xr.Dataset, *, time: Time = "alpha", ax: Axes | None = None
+) -> Axes:
+    """Draw the components of the direction in which runs differ most."""
+    ax, x = style.axes_or_current(ax), theory[time].values
+    direction = theory.principal_direction.where(theory.principal_variance > 0)
+    for n, label in enumerate(theory.overlap.values):
+        colour, dashes = style.COLOURS[n % len(style.COLOURS)], ("-", "--", "-.", ":")[n % 4]
+        ax.plot(x, direction.sel(overlap=label), dashes, color=colour, label=label)
+    ax.set_ylabel("principal direction of the covariance")
+    _finish(ax, None, x, time, label=False)
+    style.legend(ax, ncols=2)
+    return ax
+
+
+def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
+    """Return the figure that ``tutee run`` draws."""
+    given = _either(theory, runs)
+    names = [name for name in ("task_error", "R", "Q", "student_output") if name in given]
+    corrected = theory is not None and "trusted" in theory
+    count = 1 + corrected + len(names)
+    whole, axes = style.panels(*{3: (1, 3), 4: (2, 2)}.get(count, (2, 3)))
+    error(theory, runs, ax=axes.pop(0))
+    if theory is not None and corrected:
+        correction(theory, runs, ax=axes.pop(0))
+    for name in names:
+        overlaps(theory, runs, name=name, ax=axes.pop(0))
+    for spare in axes:
+        spare.remove()
+    return whole

@@ -1,0 +1,1 @@
+"""The papers' experiments, with each claim judged by what is measured."""
