@@ -1,0 +1,61 @@
+"""The labelled arrays that this family returns."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tutee._errors import InputError
+from tutee.plasticity.model import Model
+
+FINAL_CYCLES = 50
+"""`final_error` is the mean over this many last cycles."""
+
+LONG_NAMES = {
+    "network": "student",
+    "layers": "layer sizes",
+    "synapses": "number of synapses N",
+    "replica": "independent run",
+    "cycle": "learning cycle",
+    "synapse": "position in the layers' matrices, joined row by row",
+    "error": "task error F",
+    "test_error": "error on the test set",
+    "final_error": f"mean error over the last {FINAL_CYCLES} cycles",
+    "final_test_error": f"mean test error over the last {FINAL_CYCLES} cycles",
+    "initial_error": "error before any update",
+    "constant_error": "error of the best constant output",
+    "diverged": "whether the replica diverged",
+    "stopped": "whether the error fell below stop_below",
+    "trained_cycles": "cycles completed before the run stopped, diverged or ended",
+    "threshold": "difficulty G* at which learning stops",
+    "weights": "final weights",
+    "published_optimal_synapses": "published optimal size (S.20 or S.23b)",
+    "curvature_optimal_synapses": "published optimal size for a measured C (S.18 or S.23a)",
+    "optimal_synapses": "corrected optimal size",
+    "steady_error": "stationary error",
+    "trusted": "whether the assumptions of the corrected theory hold",
+}
+
+
+def dataset(
+    model: Model, variables: dict[str, Any], attrs: dict[str, Any], **labels: Any
+) -> xr.Dataset:
+    """Return the variables with their coordinates and long names."""
+    result = xr.Dataset(variables, attrs=attrs)
+    coords: dict[Any, Any] = {dim: np.arange(size) for dim, size in result.sizes.items()}
+    coords["network"] = np.arange(len(model.students))
+    coords["synapses"] = ("network", np.array(model.synapses))
+    coords["layers"] = ("network", [str(list(sizes)) for sizes in model.students])
+    result = result.assign_coords(coords | labels)
+    for name, variable in result.variables.items():
+        if name in LONG_NAMES:
+            variable.attrs.setdefault("long_name", LONG_NAMES[str(name)])
+    return result
+
+
+def settings_of(result: Any, key: str = "runs") -> dict[str, Any]:
+    """Return the model's arguments, as recorded with a result of this family."""
+    if not isinstance(result, xr.Dataset) or result.attrs.get("family") != "plasticity":
+        raise InputError(f"{key} must be the dataset that plasticity.simulate returned.")
+    return json.loads(result.attrs["provenance"])["model"]

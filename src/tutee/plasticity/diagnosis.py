@@ -1,0 +1,266 @@
+"""`diagnose`: what the shape of the error at given weights says about learning from there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator
+
+from tutee._errors import InputError
+from tutee._settings import Array, Count, Matrix, NonNegative, Positive, Settings, finite_array
+from tutee.plasticity.checks import check_examples
+from tutee.plasticity.landscape import Landscape
+from tutee.plasticity.networks import Examples, Network, join, unit
+from tutee.plasticity.rules import Rule, three_term
+from tutee.plasticity.second_order import SecondOrder, second_order
+
+_SAMPLED_BATCHES = 256
+
+
+class OnlineNoise(NamedTuple):
+    """Online learning as a three-term rule on the whole set (eqs. S.26 to S.29).
+
+    With c the cosine between a batch's gradient and the whole gradient, the nominal γ̃ become
+    γ1 = γ̃1 E[c] and γ2² = γ̃2² + γ̃1²(1 − E[c²]). Unlike n2, this noise is not isotropic.
+    """
+
+    gamma1: float
+    gamma2: float
+    mean_cosine: float
+    mean_squared_cosine: float
+
+
+class _Arguments(Settings):
+    """The scalars that the methods of `Diagnosis` take."""
+
+    period: Positive = 1.0
+    step_length: NonNegative = 0.0
+    batch: Count = 1
+
+
+class Diagnosis:
+    """Exact float64 properties of F at one point; `diagnose` makes one. Each is computed on use.
+
+    g = ∇F, H = ∇²F, x̂ = x/‖x‖, and N counts the weights. A vector of weights is flat, with the
+    layers joined row by row; methods also take one matrix for each layer. A quantity that divides
+    by ‖g‖, F or Tr H is infinite or NaN where that is zero.
+    """
+
+    def __init__(self, landscape: Landscape) -> None:
+        self._landscape = landscape
+
+    def __repr__(self) -> str:
+        names = ("error", "gradient_norm", "gradient_curvature", "hessian_trace")
+        return f"Diagnosis({', '.join(f'{name}={getattr(self, name):.6g}' for name in names)})"
+
+    @property
+    def synapses(self) -> int:
+        """N."""
+        return self._landscape.network.synapses
+
+    @property
+    def error(self) -> float:
+        """F = Σ‖y − y*‖², a sum over the examples without a half."""
+        return self._landscape.error
+
+    @property
+    def gradient(self) -> Array:
+        """g."""
+        return self._landscape.gradient.copy()
+
+    @cached_property
+    def gradient_norm(self) -> float:
+        """‖g‖."""
+        return float(np.linalg.norm(self.gradient))
+
+    @cached_property
+    def gradient_curvature(self) -> float:
+        """ĝᵀHĝ."""
+        return self._landscape.curvature(unit(self.gradient))
+
+    @property
+    def hessian_trace(self) -> float:
+        """Tr H, exactly and without forming H. It can be negative."""
+        return self._landscape.hessian_trace
+
+    @property
+    def curvature_ratio(self) -> float:
+        """C = ĝᵀHĝ / Tr H, which `predict` takes."""
+        return _ratio(self.gradient_curvature, self.hessian_trace)
+
+    def hessian_product(self, vector: ArrayLike) -> Array:
+        """Return Hv."""
+        return self._landscape.hessian_product(self._flat(vector, "vector"))
+
+    def difficulty(self, update: ArrayLike) -> float:
+        """Return the local task difficulty G = v̂ᵀHv̂/(2‖g‖) in the direction of an update."""
+        direction = unit(self._flat(update, "update"))
+        return _ratio(self._landscape.curvature(direction), 2 * self.gradient_norm)
+
+    def difficulty_parts(self, *, period: float = 1.0) -> tuple[float, float, float]:
+        """Return G1, G2, G3 of E[G‖v‖²] = γ1² G1 + γ2² G2 + γ3² G3 (eq. S.11, for ρ = 0).
+
+        G1 = ĝᵀHĝ/(2‖g‖), G2 = Tr H/(2N‖g‖) and G3 = Tr H/(2T‖g‖).
+        """
+        T, twice = _Arguments(period=period).period, 2 * self.gradient_norm
+        isotropic = _ratio(self.hessian_trace, twice)
+        return _ratio(self.gradient_curvature, twice), isotropic / self.synapses, isotropic / T
+
+    def rate(self, update: ArrayLike, *, period: float = 1.0) -> float:
+        """Return the learning rate k = (F(w) − F(w + Δw))/(T F(w)) that an update achieves."""
+        here = self._landscape
+        there = Landscape(here.network, here.weights + self._flat(update, "update"), here.examples)
+        return _ratio(here.error - there.error, _Arguments(period=period).period * here.error)
+
+    def predicted_rate(self, update: ArrayLike, *, period: float = 1.0) -> float:
+        """Return k ≈ −(‖g‖/F)(v·ĝ + T G‖v‖²), v = Δw/T (eq. S.5); exact for linear networks."""
+        step = self._flat(update, "update")
+        change = float(step @ self.gradient) + self._landscape.curvature(step) / 2
+        return _ratio(-change, _Arguments(period=period).period * self.error)
+
+    def expected_rate(self, rule: Rule) -> float:
+        """Return the mean k of a rule: eq. S.5 with v·ĝ = −γ1 and eq. S.11. It needs ρ = 0."""
+        T = three_term(rule).period
+        noise = rule.gamma2**2 / self.synapses + rule.gamma3**2 / T
+        curvature = rule.gamma1**2 * self.gradient_curvature + noise * self.hessian_trace
+        return _ratio(rule.gamma1 * self.gradient_norm - T * curvature / 2, self.error)
+
+    def second_order(self, step_length: float) -> SecondOrder:
+        """Return the unit x minimising s g·x + ½s² xᵀHx, its multiplier μ and its curvature.
+
+        H is diagonalised in small networks; in larger ones only its products are used.
+        """
+        length = _Arguments(step_length=step_length).step_length
+        return second_order(self._landscape.hessian_product, self.gradient, length)
+
+    def online_noise(self, rule: Rule, *, batch: int = 1) -> OnlineNoise:
+        """Return the effective γ1 and γ2 of learning from `batch` of the examples at a time.
+
+        The means are exact for one example; for more, they are over 256 random batches.
+        """
+        landscape, direction = self._landscape, unit(self.gradient)
+        if (size := _Arguments(batch=batch).batch) == 1:
+            norms = landscape.example_norms
+            cosines = landscape.example_slopes(direction) / np.where(norms > 0, norms, 1)
+        else:
+            count = len(landscape.examples.inputs)
+            draws = np.random.default_rng(0).multinomial(
+                size, np.full(count, 1 / count), _SAMPLED_BATCHES
+            )
+            cosines = np.array([unit(landscape.weighted_gradient(d)) @ direction for d in draws])
+        mean, square = float(cosines.mean()), min(float(np.mean(cosines**2)), 1.0)
+        gamma2 = np.sqrt(three_term(rule).gamma2 ** 2 + rule.gamma1**2 * (1 - square))
+        return OnlineNoise(rule.gamma1 * mean, float(gamma2), mean, square)
+
+    def gradient_cosine(self, other: "Diagnosis") -> float:
+        """Return the cosine with the gradient at another point or on other examples (eq. S.3)."""
+        return float(unit(self.gradient) @ unit(self._flat(other.gradient, "other")))
+
+    def bias_correlation(self, test: "Diagnosis") -> float:
+        """Return the cosine between the bias ĝ_train − ĝ_test and the test gradient (eq. S.30).
+
+        `test` diagnoses the same weights on the test set. Task-irrelevant noise would give 0.
+        """
+        true = unit(self._flat(test.gradient, "test"))
+        return float(unit(unit(self.gradient) - true) @ true)
+
+    def _flat(self, value: Any, key: str) -> Array:
+        try:
+            if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 2:
+                layers = [finite_array(layer, 2) for layer in value]
+                if [layer.shape for layer in layers] != self._landscape.network.shapes:
+                    raise ValueError(f"must have the shapes {self._landscape.network.shapes}.")
+                return join(layers)
+            if (flat := finite_array(value, 1)).size != self.synapses:
+                raise ValueError(f"must have {self.synapses} entries, not {flat.size}.")
+        except ValueError as error:
+            raise InputError(f"{key} {error}") from None
+        return flat
+
+
+def _ratio(top: float, bottom: float) -> float:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.divide(top, bottom))
+
+
+def _layers(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = [value] if value.ndim == 2 else list(value)
+    if not isinstance(value, list | tuple) or not value:
+        raise ValueError("must be a list with one matrix, [output][input], for each layer.")
+    return value
+
+
+Layers = Annotated[tuple[Matrix, ...], BeforeValidator(_layers)]
+
+
+class Point(Settings):
+    """A user's network with its examples."""
+
+    weights: Layers
+    inputs: Matrix
+    targets: Matrix
+    network: Literal["linear", "sigmoid"]
+    first_bias: bool = False
+    readout: Matrix | None = None
+
+    def landscape(self) -> Landscape:
+        """Return the error around this point, or refuse shapes that do not fit together."""
+        check_examples(self.inputs, self.targets)
+        linear = self.network == "linear"
+        if linear and (len(self.weights) > 1 or self.first_bias):
+            raise InputError("weights of a linear network is one matrix, without first_bias.")
+        sizes = (self.inputs.shape[1], *(len(layer) for layer in self.weights))
+        network = Network(sizes, linear, self.first_bias)
+        for k, (layer, shape) in enumerate(zip(self.weights, network.shapes, strict=True)):
+            if layer.shape != shape:
+                source = f"the rows of weights[{k - 1}]" if k else "the columns of inputs"
+                bias = ", and one for the bias" if network.has_bias(k) else ""
+                raise InputError(
+                    f"weights[{k}] has {layer.shape[1]} columns. Give it {shape[1]}: "
+                    f"one for each of {source}{bias}."
+                )
+        outputs = sizes[-1]
+        if self.readout is not None:
+            D = self.readout
+            if not linear or len(D) != outputs or not np.allclose(D.T @ D, np.eye(D.shape[1])):
+                raise InputError(
+                    "readout must have orthonormal columns, and a row for each output of a "
+                    "linear network."
+                )
+            network, outputs = replace(network, readout=D), D.shape[1]
+        if self.targets.shape[1] != outputs:
+            raise InputError(
+                f"targets has {self.targets.shape[1]} columns. Give it {outputs}: "
+                "one for each output of the network."
+            )
+        return Landscape(network, join(self.weights), Examples(self.inputs, self.targets))
+
+
+def diagnose(
+    weights: Sequence[ArrayLike],
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    *,
+    network: Literal["linear", "sigmoid"] = "sigmoid",
+    first_bias: bool = False,
+    readout: ArrayLike | None = None,
+) -> Diagnosis:
+    """Return the error at the given weights, with its derivatives and what follows from them.
+
+    Args:
+        weights: one matrix for each layer, [output][input]. Every sigmoid layer but the first
+            has a last column for the bias, whose input is −1.
+        inputs, targets: one example in each row.
+        first_bias: whether the first layer has a bias column too.
+        readout: D, for the projected error Σ‖DᵀWu − y*‖² of a lifted linear network.
+
+    >>> diagnose([[[1, 0]]], inputs=[[1, 0], [0, 2]], targets=[[0], [0]], network="linear")
+    Diagnosis(error=1, gradient_norm=2, gradient_curvature=2, hessian_trace=10)
+    """
+    given: dict[str, Any] = {"weights": weights, "inputs": inputs, "targets": targets}
+    point = Point(**given, network=network, first_bias=first_bias, readout=readout)
+    return Diagnosis(point.landscape())

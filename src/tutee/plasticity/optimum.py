@@ -1,0 +1,163 @@
+"""`measure_optimum`: the best size in a simulation, with its uncertainty."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+from scipy import stats
+
+from tutee._errors import InputError
+from tutee._settings import Array, Count, Positive, Settings, Whole
+from tutee.plasticity.datasets import settings_of
+from tutee.plasticity.prediction import proportional
+
+_LEAST_REPLICAS = 4
+_MISFIT = 0.05  # of the mean error, on top of three standard errors
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The measured best size. Printing it gives `statement`.
+
+    `synapses` and `interval` are None where the sizes tried show no minimum.
+    """
+
+    statement: str
+    synapses: float | None = None
+    interval: tuple[float, float] | None = None
+    method: Literal["fit", "parabola"] | None = None
+
+    @property
+    def found(self) -> bool:
+        """Whether there is a minimum."""
+        return self.synapses is not None
+
+    def __str__(self) -> str:
+        return self.statement
+
+
+class _Request(Settings):
+    of: Literal["final_error", "final_test_error"]
+    method: Literal["auto", "fit", "parabola"]
+    confidence: Annotated[Positive, Field(lt=1)]
+    resamples: Annotated[Count, Field(ge=100, le=10**6)]
+    seed: Whole
+
+
+def measure_optimum(
+    runs: xr.Dataset,
+    *,
+    of: Literal["final_error", "final_test_error"] = "final_error",
+    method: Literal["auto", "fit", "parabola"] = "auto",
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> Optimum:
+    """Return the size with the least mean error, and a bootstrap interval over the replicas.
+
+    There is a minimum if some size beats both the smallest and the largest in paired t tests,
+    corrected for the number of sizes. It is then located by `method`:
+
+    * "parabola": the vertex, in ln F against ln N, through the lowest mean and its neighbours.
+    * "fit": N* = α/β of √F = α/√N + β√N, fitted by relative least squares. This is the form of a
+      settled linear network. Asked for by name it skips the test, and needs only to describe the
+      means and to put N* among the sizes tried.
+    * "auto": the fit for linear networks that it describes, otherwise the parabola.
+    """
+    request = _Request(of=of, method=method, confidence=confidence, resamples=resamples, seed=seed)
+    settings = settings_of(runs)
+    if of not in runs or set(runs[of].dims) != {"network", "replica"}:
+        raise InputError(f'of = "{of}" must be in runs, with the dimensions network and replica.')
+    runs = runs[[of]].sortby("synapses")
+    errors, sizes = runs[of].transpose("replica", "network").values, runs.synapses.values
+    finite = np.isfinite(errors).all(axis=0)
+    aside = "" if finite.all() else f" N = {sizes[~finite].tolist()} diverged and is left out."
+    errors, sizes = np.maximum(errors[:, finite], np.finfo(float).tiny), sizes[finite]
+    if len(sizes) < 3 or len(errors) < _LEAST_REPLICAS or len(set(sizes)) < len(sizes):
+        return Optimum(
+            "No minimum can be shown: that takes at least 3 students, all of different size, "
+            f"and {_LEAST_REPLICAS} replicas.{aside}"
+        )
+    means = errors.mean(axis=0)
+    if method != "fit" and not _dips(errors, request.confidence):
+        lowest = sizes[means.argmin()]
+        where = {sizes[0]: "the smallest", sizes[-1]: "the largest"}.get(lowest)
+        where = where or "but not significantly below both ends"
+        return Optimum(
+            f"The sizes tried show no minimum: the error is lowest at N = {lowest}, {where}.{aside}"
+        )
+    fits = _describes(sizes, errors) and sizes[0] <= _fit_optimum(sizes, means) <= sizes[-1]
+    if method == "fit" and not fits:
+        return Optimum(f"The sizes tried show no minimum of the form √F = α/√N + β√N.{aside}")
+    if method == "auto":
+        linear = settings["network"] == "linear"
+        fits = fits and linear and proportional(map(json.loads, runs.layers.values))
+    chosen: Literal["fit", "parabola"] = "fit" if fits and method != "parabola" else "parabola"
+    locate = _fit_optimum if chosen == "fit" else _vertex
+    best, (low, high) = locate(sizes, means), _interval(locate, sizes, errors, request)
+    return Optimum(
+        f"The error is lowest at N = {best:.0f} "
+        f"({100 * confidence:g}% interval {low:.0f} to {high:.0f}).{aside}",
+        best,
+        (low, high),
+        chosen,
+    )
+
+
+def _dips(errors: Array, confidence: float) -> bool:
+    inner = errors[:, 1:-1]
+    rises = np.stack([errors[:, :1] - inner, errors[:, -1:] - inner]) - 1e-6 * inner  # rounding
+    critical = stats.t.isf((1 - confidence) / inner.shape[1], len(errors) - 1)
+    margin = critical * rises.std(axis=1, ddof=1) / np.sqrt(len(errors))
+    return bool((rises.mean(axis=1) > margin).all(axis=0).any())
+
+
+def fit_linear_form(sizes: Array, means: Array) -> Array:
+    """Return α and β of √F = α/√N + β√N, by relative least squares."""
+    design = np.column_stack([1 / np.sqrt(sizes), np.sqrt(sizes)]) / np.sqrt(means)[:, None]
+    return np.linalg.lstsq(design, np.ones(len(sizes)))[0]
+
+
+def _fit_optimum(sizes: Array, means: Array) -> float:
+    alpha, beta = fit_linear_form(sizes, means)
+    return float(max(alpha, 0) / beta) if beta > 0 else np.inf
+
+
+def _describes(sizes: Array, errors: Array) -> bool:
+    """Tell whether the fitted form passes through every mean."""
+    means = errors.mean(axis=0)
+    alpha, beta = fit_linear_form(sizes, means)
+    misfit = np.abs((alpha / np.sqrt(sizes) + beta * np.sqrt(sizes)) ** 2 - means)
+    allowed = _MISFIT * means + 3 * errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+    return bool((misfit <= allowed).all())
+
+
+def _vertex(sizes: Array, means: Array) -> float:
+    lowest = int(means.argmin())
+    if lowest in (0, len(sizes) - 1):
+        return float(sizes[lowest])
+    x, y = np.log(sizes[lowest - 1 : lowest + 2]), np.log(means[lowest - 1 : lowest + 2])
+    slopes, middles = np.diff(y) / np.diff(x), (x[:-1] + x[1:]) / 2
+    return float(np.exp(np.interp(0, slopes, middles)))
+
+
+def _interval(
+    locate: Callable[[Array, Array], float], sizes: Array, errors: Array, request: _Request
+) -> tuple[float, float]:
+    """Return the percentile interval, expanded for few replicas (Hesterberg, 2015).
+
+    Whole replicas are resampled, because their sizes share a teacher.
+    """
+    count, generator = len(errors), np.random.default_rng(request.seed)
+    draws = [
+        locate(sizes, errors[generator.integers(count, size=count)].mean(axis=0))
+        for _ in range(request.resamples)
+    ]
+    widened = np.sqrt(count / (count - 1)) * stats.t.ppf((1 - request.confidence) / 2, count - 1)
+    tail = stats.norm.cdf(widened)
+    low, high = np.quantile(draws, [tail, 1 - tail], method="nearest")
+    return float(low), float(high)

@@ -1,0 +1,100 @@
+"""The keyword arguments of `predict` and `simulate`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StrictBool
+
+from tutee._errors import InputError
+from tutee._results import require_memory
+from tutee._settings import Array, Count, Number, Settings, Whole, finite_array
+from tutee.plasticity.model import Model
+
+EngineName: TypeAlias = Literal["auto", "compiled", "numpy"]
+
+MOST_CYCLES = 10**12
+
+
+class _Range(Settings):
+    start: Whole = 0
+    stop: Annotated[Whole, Field(le=MOST_CYCLES)]
+    count: Annotated[Count, Field(ge=2)]
+    spacing: Literal["linear", "log"] = "linear"
+
+    def values(self) -> Array:
+        if self.start >= self.stop:
+            raise InputError("stop must be greater than start.")
+        if self.spacing == "log" and self.start == 0:
+            raise InputError('spacing = "log" needs a positive start.')
+        require_memory(64 * self.count, f"count = {self.count}", "Lower it.")
+        spaced = np.geomspace if self.spacing == "log" else np.linspace
+        return np.unique(np.rint(spaced(self.start, self.stop, self.count)))
+
+
+def _cycles(value: Any) -> NDArray[np.int64]:
+    """Return the cycles to record, from their last one, a list, or a range."""
+    if isinstance(value, Mapping):
+        value = _Range(**value).values()
+    every = np.isscalar(value) or getattr(value, "ndim", None) == 0
+    if every and np.asarray(value).dtype.kind not in "iuf":
+        raise ValueError(f"must be a number of cycles or a list of cycles, not {value!r}.")
+    cycles = finite_array([value] if every else value, 1)
+    if (bad := (cycles != np.rint(cycles)) | (cycles < 0) | (cycles > MOST_CYCLES)).any():
+        raise ValueError(f"must be whole and from 0 to {MOST_CYCLES:.0e}, not {cycles[bad][0]:g}.")
+    if (np.diff(cycles) <= 0).any():
+        raise ValueError("must increase from one entry to the next. Sort it and remove repeats.")
+    if not every:
+        return cycles.astype(np.int64)
+    require_memory(64 * cycles[0], f"Recording all {cycles[0]:g} cycles", "List fewer of them.")
+    return np.arange(int(cycles[0]) + 1)
+
+
+def _dump_cycles(cycles: NDArray[np.int64]) -> Any:
+    return int(cycles[-1]) if len(cycles) == cycles[-1] + 1 else cycles.tolist()
+
+
+def _errors(value: Any) -> Array:
+    """Return starting errors as (network or 1, replica or 1)."""
+    if isinstance(value, xr.DataArray):
+        value = value.transpose("network", ..., missing_dims="ignore").values
+    depth = np.array(value, dtype=object).ndim
+    errors = finite_array(value if depth else [value], 2 if depth > 1 else 1)
+    errors = errors.reshape(len(errors), -1)
+    if (errors < 0).any():
+        raise ValueError(f"must not be negative, as {errors.min():g} is.")
+    return errors
+
+
+Cycles = Annotated[Any, PlainValidator(_cycles), PlainSerializer(_dump_cycles)]
+_Errors = Annotated[Any, PlainValidator(_errors), PlainSerializer(lambda a: a.tolist())]
+_Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+
+
+class PredictRequest(Settings):
+    """The arguments of `predict`."""
+
+    cycles: Cycles
+    initial_error: _Errors | None = None
+    curvature_ratio: Number | None = None
+
+
+class SimulateRequest(Settings):
+    """The arguments of `simulate`, but for the starting weights."""
+
+    cycles: Cycles
+    replicas: Count = 1
+    seed: Whole | None = None
+    record: _Names = ()
+    keep_weights: StrictBool = False
+    engine: EngineName = "auto"
+    threads: Annotated[Count, Field(le=4096)] | None = None
+
+
+def require_model(model: Any) -> Model:
+    """Return what should be a model."""
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a plasticity.Model, not {type(model).__name__}.")
+    return model
