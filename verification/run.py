@@ -7,7 +7,7 @@ The exit status is 1 if any fails.
 import sys
 from importlib import import_module
 
-NAMES = ("committee",)
+NAMES = ("committee", "plasticity")
 
 if __name__ == "__main__":
     outcomes = []

@@ -135,6 +135,8 @@ def test_edge_cases_come_with_their_reason(gammas, published, corrected, reason)
         ({"weight_decay": 1e-3}, "weight decay"),
         ({"input_dropout": 0.1}, "dropout"),
         ({"examples": 30}, "too few"),
+        ({"teacher": [3, 2], "students": [[3, 2], [6, 4]]}, "fewer than 20 directions"),
+        ({"rule": Rule(gamma1=0.05, gamma2=0.03, gamma3=0.001, memory=0.995)}, "200 steps"),
         ({"rule": Rule(gamma1=0.5, gamma2=0.6, gamma3=0.001)}, "many steps"),
         ({"rule": RULE.replace(gamma1=0)}, "nothing is learnt"),
     ],

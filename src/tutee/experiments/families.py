@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from tutee._settings import Settings
 
-NAMES = ("committee",)
+NAMES = ("committee", "plasticity")
 """Each is a table in experiment files, and a module here that defines ``FAMILY``."""
 
 Groups: TypeAlias = "dict[str, xr.Dataset]"

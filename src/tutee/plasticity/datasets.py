@@ -12,6 +12,13 @@ from tutee.plasticity.model import Model
 FINAL_CYCLES = 50
 """`final_error` is the mean over this many last cycles."""
 
+OPTIMA = {
+    "published_optimal_synapses": "published",
+    "curvature_optimal_synapses": "published, given C",
+    "optimal_synapses": "corrected",
+}
+"""The optimal sizes that a prediction may hold, with a short name for each."""
+
 LONG_NAMES = {
     "network": "student",
     "layers": "layer sizes",
@@ -59,3 +66,11 @@ def settings_of(result: Any, key: str = "runs") -> dict[str, Any]:
     if not isinstance(result, xr.Dataset) or result.attrs.get("family") != "plasticity":
         raise InputError(f"{key} must be the dataset that plasticity.simulate returned.")
     return json.loads(result.attrs["provenance"])["model"]
+
+
+def mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """Return the mean over replicas, skipping none, and its standard error (NaN for one)."""
+    count, mean = values.sizes["replica"], values.mean("replica", skipna=False)
+    with np.errstate(invalid="ignore", over="ignore"):
+        squares = ((values - mean) ** 2).sum("replica", skipna=False)
+    return mean, (squares / (count * (count - 1) or np.nan)) ** 0.5

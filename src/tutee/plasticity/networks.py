@@ -11,7 +11,6 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from tutee._settings import Array
 
@@ -80,7 +79,7 @@ class Network:
                 x = np.hstack([x, np.full((len(x), 1), -1.0)])
             h = x @ matrix.T
             if not self.linear:
-                h = expit(h)
+                h = 1 / (1 + np.exp(-np.maximum(h, -700)))  # three times as fast as expit
             elif self.readout is not None:
                 h = h @ self.readout
             fed.append(x)

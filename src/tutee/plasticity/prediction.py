@@ -18,10 +18,9 @@ from tutee.plasticity.request import PredictRequest, require_model
 from tutee.plasticity.rules import Rule, three_term
 
 # Where the theory is trusted; verification/plasticity.py measures its error on both sides.
-LEAST_STEPS = 5
-"""r ≫ Tγ1 is taken to mean that r is at least this many steps."""
-LEAST_EXAMPLES = 20
-"""P ≫ inputs is taken to mean at least this many examples for each input."""
+_LEAST_STEPS = 5  # r ≫ Tγ1; and r must also outlast the noise memory, 1/(1 − ρ) steps
+_LEAST_EXAMPLES = 20  # for each input: P ≫ inputs
+_LEAST_DIRECTIONS = 20  # d ≫ 1, so that r stays near its mean
 
 
 def predict(
@@ -151,10 +150,10 @@ def _failed_assumptions(model: Model, rule: Rule) -> list[str]:
     if model.network == "linear":
         options += ["your own data in place of a teacher and white inputs"] * (not model.teacher)
         examples, inputs = model._set_sizes[0], model._ends[0]
-        if examples < LEAST_EXAMPLES * inputs:
+        if examples < _LEAST_EXAMPLES * inputs:
             doubts.append(
                 f"The theory needs many more examples than inputs; {examples} for {inputs} inputs "
-                f"are too few to trust it. Use at least {LEAST_EXAMPLES * inputs}."
+                f"are too few to trust it. Use at least {_LEAST_EXAMPLES * inputs}."
             )
     elif model.start != "expanded":
         options.append("independently drawn students")
@@ -190,22 +189,29 @@ def _linear_theory(
     else:
         given = request.initial_error
         starts = np.broadcast_to(given / scale, (len(outputs), given.shape[1]))
-    steady, curves, near = [], [], []
-    for n, d, start in zip(model.synapses, (inputs * outputs).tolist(), starts, strict=True):
-        r = theory.steady_distance(rule, rho, n, d)
-        steady.append(scale * (1 + 1 / d) * r * r)
+    directions, distances, curves = inputs * outputs, [], []
+    for n, d, start in zip(model.synapses, directions.tolist(), starts, strict=True):
+        distances.append(theory.steady_distance(rule, rho, n, d))
         total = sum(theory.learning_curve(rule, rho, n, d, q, request.cycles) for q in start)
         curves.append(scale * total / len(start))
-        near.append(r < LEAST_STEPS * rule.period * rule.gamma1)
-    trusted = ~np.array(near) & (not doubts)
-    if any(near):
-        which = ", ".join(str(list(s)) for s, n in zip(model.students, near, strict=True) if n)
-        doubts.append(
-            f"The theory needs the distance from the solution to be many steps T·gamma1, and "
-            f"{which} would settle within {LEAST_STEPS}. Do not trust steady_error or the end of "
-            "the curve."
-        )
+    steps = max(_LEAST_STEPS, 1 / (1 - rho) if rule.gamma2 else 0)
+    failures = {
+        f"would settle within {steps:.0f} steps T·gamma1 of the solution, not many": (
+            np.less(distances, steps * rule.period * rule.gamma1)
+        ),
+        f"has fewer than {_LEAST_DIRECTIONS} directions (inputs × outputs) that change the error": (
+            directions < _LEAST_DIRECTIONS
+        ),
+    }
+    trusted = np.full(len(outputs), not doubts)
+    for reason, failed in failures.items():
+        trusted &= ~failed
+        if failed.any():
+            which = ", ".join(str(list(model.students[i])) for i in np.flatnonzero(failed))
+            doubts.append(f"Do not trust the theory for {which}: the student {reason}.")
+    steady = scale * (1 + 1 / directions) * np.square(distances)
     return {
+        "initial_error": ("network", scale * starts.mean(axis=1)),
         "steady_error": ("network", steady),
         "error": (("network", "cycle"), curves),
         "trusted": ("network", trusted),

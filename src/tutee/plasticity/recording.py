@@ -84,17 +84,17 @@ QUANTITIES = {
         lambda m: -float(m.update @ unit(m.here.gradient)) / m.period,
     ),
     "gradient_cosine": Quantity(
-        "cosine between this gradient and the next", lambda m: m.here.gradient_cosine(m.next)
+        "cosine of successive gradients", lambda m: m.here.gradient_cosine(m.next)
     ),
     "second_order_curvature": Quantity(
-        "curvature along the second-order direction",
+        "curvature of the second-order direction",
         lambda m: m.here.second_order(m.period * m.rule.gamma1).curvature,
         "rule",
     ),
     "online_gamma1": Quantity("effective γ1 of online learning", lambda m: m.online.gamma1, "rule"),
     "online_gamma2": Quantity("effective γ2 of online learning", lambda m: m.online.gamma2, "rule"),
     "bias_correlation": Quantity(
-        "cosine between the training set's bias and the test gradient",
+        "cosine of the bias with the test gradient",
         lambda m: m.here.bias_correlation(m.test),
         "test set",
     ),

@@ -69,7 +69,7 @@ def _errors(value: Any) -> Array:
 
 
 Cycles = Annotated[Any, PlainValidator(_cycles), PlainSerializer(_dump_cycles)]
-_Errors = Annotated[Any, PlainValidator(_errors), PlainSerializer(lambda a: a.tolist())]
+InitialErrors = Annotated[Any, PlainValidator(_errors), PlainSerializer(lambda a: a.tolist())]
 _Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 
 
@@ -77,7 +77,7 @@ class PredictRequest(Settings):
     """The arguments of `predict`."""
 
     cycles: Cycles
-    initial_error: _Errors | None = None
+    initial_error: InitialErrors | None = None
     curvature_ratio: Number | None = None
 
 

@@ -15,6 +15,14 @@ CATALOGUE = {
     "barber-3": ("barber.figure_3", "Barber et al. 1996, Fig. 3: fluctuations break the symmetry"),
     "barber-4": ("barber.figure_4", "Barber et al. 1996, Fig. 4: the ordering penalty"),
     "barber-adaptive": ("barber.adaptive", "Barber et al. 1996: adapting the penalty's steepness"),
+    "raman-2": ("raman.figure_2", "Raman et al. 2019, Fig. 2: size and intrinsic noise, online"),
+    "raman-4": ("raman.figure_4", "Raman et al. 2019, Fig. 4: task difficulty and learning rate"),
+    "raman-6-linear": ("raman.figure_6_linear", "Raman et al. 2019, Fig. 6: best linear size"),
+    "raman-6-sigmoid": ("raman.figure_6_sigmoid", "Raman et al. 2019, Fig. 6: best sigmoid size"),
+    "raman-s1": ("raman.figure_s1", "Raman et al. 2019, Fig. S1: width in online learning"),
+    "raman-s2": ("raman.figure_s2", "Raman et al. 2019, Fig. S2: overfitting and regularisers"),
+    "raman-s3": ("raman.figure_s3", "Raman et al. 2019, Fig. S3: the noise of dropout"),
+    "raman-scaling": ("raman.scaling", "Raman et al. 2019, eq. S.22: scaling under expansion"),
 }
 
 

@@ -1,0 +1,270 @@
+"""Panels for noisy plasticity. Means over replicas carry one standard error."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from tutee.plasticity.datasets import OPTIMA, mean_and_error
+from tutee.plasticity.recording import QUANTITIES
+from tutee.plots import style
+
+__all__ = ["curves", "diagnostic", "expansion", "figure", "noise", "sizes"]
+
+_MOST_LABELS, _MOST_POINTS = 12, 2000
+_QUANTITY_LABELS = {
+    "error": "$F$",
+    "gradient_norm_squared": r"$\|g\|^2$",
+    "hessian_trace": r"$\mathrm{Tr}\,H$",
+    "gradient_curvature": r"$\hat g^\top H \hat g$",
+}
+
+
+def _either(theory: xr.Dataset | None, runs: xr.Dataset | None) -> xr.Dataset:
+    given = runs if runs is not None else theory
+    if given is None:
+        raise TypeError("Give a prediction, a simulation or both.")
+    return given
+
+
+def _students(result: xr.Dataset) -> list[tuple[int, Any, str | None]]:
+    """Return the index, colour and label of each student, from small (dark) to large (light)."""
+    order = np.argsort(result.synapses.values, kind="stable")
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(order)))
+    named = np.linspace(0, len(order) - 1, _MOST_LABELS).round()
+    return [
+        (index, colour, f"$N$ = {result.synapses.values[index]}" if rank in named else None)
+        for rank, (index, colour) in enumerate(zip(order, colours, strict=True))
+    ]
+
+
+def _finite(values: xr.DataArray) -> xr.DataArray:
+    return values.where(np.isfinite(values))
+
+
+def band(ax: Axes, values: xr.DataArray, colour: Any, label: str | None, dashes: str = "-") -> None:
+    """Draw the mean over replicas against the cycle, with its standard error."""
+    values = values.thin(cycle=-(-values.sizes["cycle"] // _MOST_POINTS))
+    mean, error = map(_finite, mean_and_error(values))
+    marker = "o" if len(mean) < 4 else ""
+    ax.plot(mean.cycle, mean, dashes + marker, color=colour, linewidth=1.2, label=label)
+    ax.fill_between(mean.cycle, mean - error, mean + error, color=colour, alpha=0.25, linewidth=0)
+    ax.set_xlabel("learning cycle")
+
+
+def points(ax: Axes, values: xr.DataArray, label: str | None, series: int = 0, **more: Any) -> None:
+    """Draw the mean over replicas against the size, with its standard error."""
+    mean, error = map(_finite, mean_and_error(values.sortby("synapses")))
+    options: dict[str, Any] = (
+        style.POINTS | {"marker": style.MARKERS[series], "markersize": 4.5} | more
+    )
+    ax.errorbar(
+        mean.synapses, mean, error.fillna(0), color=style.COLOURS[series], label=label, **options
+    )
+    _size_axis(ax)
+
+
+def log_scale(ax: Axes, values: Any) -> None:
+    """Make the y axis logarithmic, if the values have something to show on it."""
+    if (np.isfinite(values) & (values > 0)).any():
+        ax.set_yscale("log")
+        _plain_ticks(ax.yaxis)
+
+
+def _size_axis(ax: Axes) -> None:
+    ax.set(xscale="log", xlabel="synapses $N$")
+    _plain_ticks(ax.xaxis)
+
+
+def _plain_ticks(axis: Axis) -> None:
+    """Label a short logarithmic axis at round numbers, in place of crowded powers of ten."""
+    low, high = axis.get_view_interval()
+    if high < 500 * low:
+        subs = (1, 2, 5) if high > 12 * low else (1, 1.5, 2, 3, 5, 7)
+        axis.set_major_locator(LogLocator(subs=subs))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
+
+
+def _student_legend(ax: Axes, count: int) -> None:
+    """Many curves leave no room for a legend, which then goes beside them."""
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1.4}
+    style.legend(ax, **beside if count > 3 else {})
+
+
+def _warn_of_divergence(ax: Axes, runs: xr.Dataset) -> None:
+    if count := int(runs.diverged.sum()):
+        ax.plot([], [], " ", label=f"warning: {count}\nruns diverged")
+
+
+def curves(
+    theory: xr.Dataset | None,
+    runs: xr.Dataset | None = None,
+    *,
+    name: str = "error",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each student's "error" or "test_error" against the cycle, with the trusted theory."""
+    ax, given = style.axes_or_current(ax), _either(theory, runs)
+    predicted = theory if theory is not None and name in theory else None
+    for index, colour, label in _students(given):
+        if runs is not None:
+            band(ax, runs[name][index], colour, label)
+        if predicted is not None and (predicted.trusted[index] or runs is None):
+            curve, dashes = predicted[name][index], "--" if predicted.trusted[index] else ":"
+            own = {"color": colour, "label": label} if runs is None else {"color": style.BLACK}
+            ax.plot(curve.cycle, curve, dashes, linewidth=0.9, **own)
+    if predicted is not None and predicted.trusted.any():
+        ax.plot([], [], "--", color=style.BLACK, linewidth=0.9, label="theory")
+    if predicted is not None and not predicted.trusted.all():
+        mark = ":" if runs is None else " "
+        ax.plot([], [], mark, color=style.BLACK, label="warning: theory\nnot trusted")
+    if runs is not None:
+        _warn_of_divergence(ax, runs)
+    ax.set(xlabel="learning cycle", ylabel=given[name].attrs["long_name"].replace("F", "$F$"))
+    ax.margins(x=0)
+    log_scale(ax, given[name].values)
+    _student_legend(ax, given.sizes["network"])
+    return ax
+
+
+def sizes(
+    theory: xr.Dataset | None,
+    runs: xr.Dataset | None = None,
+    *,
+    label: str | None = None,
+    series: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the final error against the size, with the predicted and the measured optimum.
+
+    To lay several settings over each other, give each a `label` and a `series` from 0 to 6.
+    """
+    ax, given, colour = style.axes_or_current(ax), _either(theory, runs), style.COLOURS[series]
+    alone, shown = label is None, []
+    text: str | None
+    top = 0.6 if alone else 1  # marks of the optimum leave room for the legend
+    if runs is not None:
+        joined = {"linestyle": "none" if theory is not None and "error" in theory else "-"}
+        count = runs.sizes["replica"]
+        text = label or (f"mean of {count} runs ± s.e." if count > 1 else "one run")
+        points(ax, runs.final_error, text, series, linewidth=0.8, **joined)
+        shown.append(runs.final_error.values.ravel())
+        if alone and "final_test_error" in runs:
+            points(ax, runs.final_test_error, "on the test set", 1, linewidth=0.8, linestyle="-")
+        if "measured_optimal_synapses" in runs:
+            best = runs.measured_optimal_synapses
+            text = f"measured $N^*$ = {best.item():.0f}, 95% interval" if alone else None
+            low, high = best.attrs["interval"]
+            ax.axvspan(low, high, 0, top, color=colour, alpha=0.18, linewidth=0, label=text)
+        _warn_of_divergence(ax, runs)
+    if theory is not None and "steady_error" in theory:
+        steady = theory.steady_error.where(theory.trusted).sortby("synapses")
+        text = "corrected theory" if theory.trusted.all() else "corrected theory, where trusted"
+        line: dict[str, Any] = {"color": style.BLACK, "label": text} if alone else {"color": colour}
+        ax.plot(steady.synapses, steady, marker="_", linewidth=1, **line)
+        shown.append(steady.values)
+    for (name, source), dashes in zip(OPTIMA.items(), (":", "-.", "--"), strict=True):
+        if theory is not None and name in theory:
+            size = theory[name].item()
+            text = f"{source}: $N^*$ = {size:.0f}".replace("inf", "∞") if alone else None
+            ax.axvline(
+                size if np.isfinite(size) else np.nan,
+                ymax=top,
+                linestyle=dashes,
+                linewidth=1.1,
+                color=style.VERMILION if alone else colour,
+                label=text,
+            )
+    if not shown:
+        ax.plot(given.synapses, np.zeros(given.sizes["network"]), "o", label="the students")
+        ax.set_yticks([])
+    else:
+        cycles = f" after {runs.attrs['cycles']} cycles" if runs is not None else " once settled"
+        ax.set_ylabel("error $F$" + cycles)
+        log_scale(ax, np.concatenate(shown))
+    _size_axis(ax)
+    style.legend(ax)
+    return ax
+
+
+def diagnostic(runs: xr.Dataset, name: str, *, ax: Axes | None = None) -> Axes:
+    """Draw a recorded diagnostic against the cycle; the difficulty comes with its threshold."""
+    ax = style.axes_or_current(ax)
+    for index, colour, label in _students(runs):
+        band(ax, runs[name][index], colour, label)
+        if name == "difficulty" and "threshold" in runs:
+            ax.axhline(runs.threshold[index].item(), linestyle="--", linewidth=0.9, color=colour)
+    if name == "difficulty" and "threshold" in runs:
+        ax.plot([], [], "--", color=style.BLACK, linewidth=0.9, label="threshold $G^*$")
+    ax.set_ylabel(runs[name].attrs["long_name"])
+    ax.margins(x=0)
+    _student_legend(ax, runs.sizes["network"])
+    return ax
+
+
+def noise(
+    result: xr.Dataset, *, label: str = "noise", series: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Draw a `noise_scaling` result. The first series brings the slopes of γ2 and γ3."""
+    ax, norms = style.axes_or_current(ax), result.noise_norm.sortby("synapses")
+    text = f"{label}: $p$ = {result.mean_exponent.item():z.2f}"
+    points(ax, norms, text, series, linestyle="-", linewidth=0.8)
+    if series == 0:
+        n, first = norms.synapses.values, norms[0].mean().item()
+        for power, dashes, term in (
+            (0, "--", r"$\gamma_2$: $p$ = 0"),
+            (0.5, ":", r"$\gamma_3$: $p$ = ½"),
+        ):
+            ax.plot(n, first * (n / n[0]) ** power, dashes, color=style.GREY, label=f"like {term}")
+    ax.set_ylabel(r"norm of the noise, $\|\epsilon\| \propto N^p$")
+    log_scale(ax, norms.values)
+    style.legend(ax)
+    return ax
+
+
+def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> Axes:
+    """Draw one quantity of an `expansion_scaling` result: medians, quartiles and the heuristic."""
+    ax, result = style.axes_or_current(ax), result.sel(quantity=quantity).sortby("synapses")
+    for series, cycle in enumerate(result.cycle.values):
+        low, middle, high = result.ratio.sel(cycle=cycle).quantile([0.25, 0.5, 0.75], "replica")
+        label = f"after {cycle} cycles" if cycle else "just after expansion"
+        options: dict[str, Any] = style.POINTS | {
+            "marker": style.MARKERS[series],
+            "linestyle": "-",
+            "linewidth": 0.8,
+        }
+        spread = [middle - low, high - middle]
+        ax.errorbar(
+            result.synapses, middle, spread, color=style.COLOURS[series], label=label, **options
+        )
+    ax.plot(result.synapses, result.heuristic, "--", color=style.BLACK, label="heuristic")
+    ylabel = f"{_QUANTITY_LABELS[quantity]} over that of the base"
+    ax.set_ylabel(ylabel)
+    log_scale(ax, result.ratio.values)
+    _size_axis(ax)
+    style.legend(ax, title="median and quartiles", title_fontsize=8)
+    return ax
+
+
+def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
+    """Return the figure that ``tutee run`` draws."""
+    given = _either(theory, runs)
+    errors = [name for name in ("error", "test_error") if name in given]
+    recorded = [name for name in QUANTITIES if name in given]
+    count = len(errors) + 1 + len(recorded)
+    columns = 2 if count == 4 else min(count, 3)
+    whole, axes = style.panels(-(-count // columns), columns)
+    for name in errors:
+        curves(theory, runs, name=name, ax=axes.pop(0))
+    sizes(theory, runs, ax=axes.pop(0))
+    for name in recorded:
+        diagnostic(given, name, ax=axes.pop(0))
+    for spare in axes:
+        spare.remove()
+    return whole

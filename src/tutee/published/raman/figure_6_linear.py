@@ -1,0 +1,95 @@
+"""Fig. 6, linear networks: the final error against the size of the lift."""
+
+from collections.abc import Iterable
+
+from matplotlib.figure import Figure
+
+from tutee import plasticity
+from tutee.experiments.families import Groups
+from tutee.experiments.file import Experiment
+from tutee.plasticity.datasets import mean_and_error
+from tutee.plots import plasticity as plot
+from tutee.plots import style
+from tutee.published.claims import Claim, Published, verdict
+from tutee.published.raman import common
+
+_PUBLISHED = {"low": (0.07, 0.03), "middle": (0.06, 0.04), "simulation": (0.05, 0.05)}  # γ1, γ3
+
+
+def _compute(experiment: Experiment, full: bool) -> Groups:
+    experiment = experiment.changed(replicas=experiment.run.replicas * (4 if full else 1))
+    groups = experiment.compute()
+    for name in ("low", "middle"):
+        gamma1, gamma3 = _PUBLISHED[name]
+        groups |= common.both(name, common.with_rule(experiment, gamma1=gamma1, gamma3=gamma3))
+    groups |= common.both("white", common.with_rule(experiment, memory=0))
+    return groups | {"control": common.runs(common.with_rule(experiment, gamma3=0))}
+
+
+def _predicts(groups: common.Results, names: Iterable[str], formula: str, statement: str) -> Claim:
+    """Judge a formula for N*: it holds if it is within 10% of the fitted optimum every time."""
+    phrases, close = [], []
+    for name in names:
+        best = plasticity.measure_optimum(groups[name], method="fit")
+        size = common.theory_of(groups, name)[formula].item()
+        close.append(abs((best.synapses or 0) / size - 1) < 0.1)
+        found = "none"
+        if best.interval is not None:
+            found = "{:.0f} ({:.0f} to {:.0f})".format(best.synapses or 0, *best.interval)
+        phrases.append(f"{size:.0f} against {found}")
+    measured = f"formula against fit (95% interval): {'; '.join(phrases)}."
+    return Claim(statement, measured, verdict(all(close), any(close)))
+
+
+def _judge(groups: common.Results) -> list[Claim]:
+    fitted = sum(plasticity.measure_optimum(groups[n], method="fit").found for n in _PUBLISHED)
+    rising = sum(plasticity.measure_optimum(groups[n]).found for n in _PUBLISHED)
+    misses, deviations = 0, []
+    for name in _PUBLISHED:
+        mean, error = mean_and_error(groups[name].final_error)
+        steady = common.theory_of(groups, name).steady_error
+        misses += int((abs(mean - steady) > 4 * error + 0.03 * steady).sum())
+        deviations += (mean / steady - 1).values.tolist()
+    rms = (sum(x * x for x in deviations) / len(deviations)) ** 0.5
+    published, corrected = "published_optimal_synapses", "optimal_synapses"
+    return [
+        Claim(
+            "With intrinsic noise, an intermediate size has the lowest error.",
+            f"the fit √F = α/√N + β√N has its minimum among the sizes tried in {fitted} of 3 "
+            f"settings; without the fit, the error rises significantly again in {rising}.",
+            verdict(fitted == 3 and rising, rising),
+        ),
+        _predicts(groups, _PUBLISHED, published, "S.20 gives that size."),
+        _predicts(groups, ["white"], published, "Our variant: S.20 gives it without noise memory."),
+        _predicts(
+            groups, _PUBLISHED, corrected, "Beyond the paper: the corrected theory gives it."
+        ),
+        Claim(
+            "Beyond the paper: the corrected theory gives the error at which each size settles.",
+            f"{len(deviations)} means deviate by {rms:.1%} rms; {misses} lie beyond 4 standard "
+            "errors plus 3%.",
+            verdict(not misses, rms < 0.1),
+        ),
+        common.larger_is_better("Control: with γ3 = 0, larger is better.", groups["control"]),
+    ]
+
+
+def _draw(groups: common.Results) -> Figure:
+    figure, (curves, sizes, white, control) = style.panels(2, 2)
+    some = {"network": [0, 1, 3, 6, 9]}
+    plot.curves(groups["theory"].isel(some), groups["simulation"].isel(some), ax=curves)
+    style.heading(curves, r"Published setting, $\gamma$ = (0.05, 1, 0.05)")
+    for dashes, label in (("-", "corrected theory"), ("--", "corrected $N^*$"), (":", "S.20")):
+        sizes.plot([], [], dashes, color=style.BLACK, linewidth=1, label=label)
+    for series, (name, (gamma1, gamma3)) in enumerate(_PUBLISHED.items()):
+        theory, label = common.theory_of(groups, name), rf"$\gamma$ = ({gamma1}, 1, {gamma3})"
+        plot.sizes(theory, groups[name], label=label, series=series, ax=sizes)
+    style.legend(sizes, loc="lower left")
+    style.heading(sizes, "Published settings; bands: measured $N^*$")
+    plot.sizes(groups["white_theory"], groups["white"], ax=white)
+    style.heading(white, r"Our variant without noise memory, $\rho$ = 0")
+    style.heading(plot.sizes(None, groups["control"], ax=control), r"Control, $\gamma_3$ = 0")
+    return figure
+
+
+EXPERIMENT = Published(common.text("figure_6_linear"), _compute, _judge, _draw)
