@@ -77,3 +77,32 @@ def largest_z(samples, expected, expected_se=0.0):
 
 def largest_z_between(first, second):
     return largest_z(first, np.mean(second, axis=0), standard_error(second))
+
+
+OPTIONS = {
+    "plain": {},
+    "label noise": {"label_noise": 0.6},
+    "decay": {"weight_decay": 0.4},
+    "second layer": {
+        "output_learning_rate": 0.8,
+        "student_output": [0.5, -0.7, 1.2],
+        "teacher_output": [1.4, -0.6],
+    },
+    "synaptic noise": {"synaptic_noise": 0.6},
+}
+OPTIONS["all four"] = {key: value for each in OPTIONS.values() for key, value in each.items()}
+OPTIONS |= {
+    "penalty": {"ordering": committee.Ordering(3), "weight_decay": 0.1},
+    "error rule": {"ordering": committee.Ordering(0.5, "error")},
+    "gradient rule": {"ordering": committee.Ordering(0.2, "gradient")},
+    "random start": {"Q": None, "R": None, "start": committee.RandomStart(students=3, variance=1)},
+    "ramp": {"learning_rate": committee.Schedule(alpha=[0.2, 2], rate=[2, 0.1])},
+    "rate step": {
+        "learning_rate": {"alpha": [0, 0.7549], "rate": [1.5, 0.2], "interpolation": "step"}
+    },
+    "switch": {"switch": committee.TeacherSwitch(alpha=0.7549, overlaps=[[-0.5], [0.3]])},
+}
+
+
+def with_option(name, **others):
+    return committee.Model(**UNEVEN | {"learning_rate": 0.9} | OPTIONS[name] | others)

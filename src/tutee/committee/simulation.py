@@ -12,7 +12,7 @@ from tutee._kernels.pool import Job, run_jobs, thread_count
 from tutee._progress import Progress
 from tutee._results import draw_seed, provenance, require_memory, warn
 from tutee.committee import datasets
-from tutee.committee.engines import overlaps, weights
+from tutee.committee.engines import diffusion, overlaps, weights
 from tutee.committee.engines.plan import Plan, Records
 from tutee.committee.model import Model
 from tutee.committee.overlaps import LARGEST_OVERLAP
@@ -20,7 +20,7 @@ from tutee.committee.request import Engine, SimulateRequest, check_inputs, syste
 from tutee.committee.system import System
 from tutee.committee.theory.errors import generalisation_errors
 
-_ENGINES = {"overlaps": overlaps, "weights": weights}
+_ENGINES = {"overlaps": overlaps, "weights": weights, "diffusion": diffusion}
 
 
 def simulate(
@@ -85,7 +85,11 @@ def simulate(
             result,
             f"{count} of {plan.replicas} replicas diverged, the first by alpha = "
             f"{plan.alpha[diverged.any(axis=0).argmax()]:.4g}; their error is infinite from then "
-            "on. A lower learning_rate may help.",
+            f"on. A lower learning_rate{', or an exact engine,' * (chosen == 'diffusion')} may help.",
+        )
+    if chosen == "diffusion" and plan.n_inputs < 100:
+        warn(
+            result, 'The engine "diffusion" is off by terms of order 1/N. Below N = 100 use "auto".'
         )
     return result
 
@@ -107,6 +111,11 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
         engine = "weights" if reason else "overlaps"
     elif reason and engine != "weights":
         raise InputError(f'engine "{engine}" cannot handle {reason}. Use engine = "weights".')
+    if engine == "diffusion" and model.ordering and model.ordering.adaptive:
+        raise InputError(
+            'engine "diffusion" cannot follow an adaptive ordering, whose steepness has no bound. '
+            'Use engine = "overlaps".'
+        )
 
     per_record = 8 * (system.K * (system.D + 1) + 2 * len(system.teacher_outputs) + 2)
     result = copies * per_record * float(plan.replicas) * len(plan.alpha)

@@ -33,6 +33,7 @@ class Run(Settings):
     threads: Threads | None = None
     theory: Literal["finite", "limit", "none"] | None = None
     small_rate: StrictBool = False
+    escape: StrictBool = False
 
     def arguments(self) -> dict[str, dict[str, Any]]:
         """Return the keyword arguments of the verb behind each group that is wanted."""
@@ -59,6 +60,8 @@ class Run(Settings):
 
 def _check(model: committee.Model, run: Run) -> None:
     arguments = run.arguments()
+    if run.escape and run.n_inputs is None:
+        raise InputError("escape needs n_inputs: the escape time grows with ln N. Add it.")
     if "simulation" in arguments:
         # Storing the result makes one more copy of it.
         check_simulation(model, SimulateRequest(**arguments["simulation"]), copies=2)
@@ -75,7 +78,38 @@ def _compute(model: committee.Model, run: Run) -> Groups:
             "small_rate omits terms of order η that no N shrinks, so the simulation is not "
             "expected to match. Remove small_rate to compare them.",
         )
+    if run.escape:
+        groups["escape"] = _escape(model, run, groups.get("simulation"))
     return groups
+
+
+def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dataset:
+    """Return the predicted and measured escape times; what cannot be had becomes a warning."""
+    assert run.n_inputs is not None
+    found = xr.Dataset()
+    try:
+        found["level"] = committee.find_plateau(model).error / 2
+        if runs is not None:
+            found["measured"] = committee.escape_times(runs, level=found.level.item())
+        if run.theory != "none":
+            found = committee.predict_escape(model, n_inputs=run.n_inputs).merge(
+                found.drop_vars("level")
+            )
+    except InputError as reason:
+        warn(found, str(reason))
+    return found
+
+
+def _escape_table(escape: xr.Dataset) -> Table:
+    rows = []
+    for label, name in (("predicted", "escape_time"), ("simulated", "measured")):
+        if name in escape:
+            times = escape[name].values
+            never = f"{np.isinf(times).sum()} of {len(times)}"
+            quartiles = np.quantile(times, [0.25, 0.5, 0.75], method="nearest")
+            rows.append((label, *(f"{x:.4g}" for x in (times.mean(), *quartiles)), never))
+    header = "", "mean", "25%", "median", "75%", "not escaped"
+    return Table(f"First alpha with an error below {escape.level.item():.4g}", header, rows)
 
 
 def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
@@ -99,7 +133,8 @@ def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
             f": N = {runs.attrs['n_inputs']}, {runs.sizes['replica']} replicas, "
             f"{int(runs.diverged.sum())} diverged, engine {runs.attrs['engine']}"
         )
-    return [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
+    tables = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
+    return tables + ([_escape_table(groups["escape"])] if groups.get("escape") else [])
 
 
 FAMILY = Family(

@@ -15,6 +15,7 @@ CATALOGUE = {
     "barber-3": ("barber.figure_3", "Barber et al. 1996, Fig. 3: fluctuations break the symmetry"),
     "barber-4": ("barber.figure_4", "Barber et al. 1996, Fig. 4: the ordering penalty"),
     "barber-adaptive": ("barber.adaptive", "Barber et al. 1996: adapting the penalty's steepness"),
+    "escape-time": ("escape_time", "Beyond the paper: how long the plateau lasts, N = 1e2 to 1e9"),
     "raman-2": ("raman.figure_2", "Raman et al. 2019, Fig. 2: size and intrinsic noise, online"),
     "raman-4": ("raman.figure_4", "Raman et al. 2019, Fig. 4: task difficulty and learning rate"),
     "raman-6-linear": ("raman.figure_6_linear", "Raman et al. 2019, Fig. 6: best linear size"),

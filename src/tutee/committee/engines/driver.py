@@ -39,10 +39,10 @@ def drive(plan: Plan, group: Group, records: Records) -> Job:
     system, count = plan.system, len(records.Q)
     longest = int(np.clip(_CHUNK_COST / group.update_cost, 1, _LONGEST_CHUNK))
     adapt_here = system.rule.adaptive != FIXED and not adapts_in_kernel(plan)
-    now, look = Records.empty(system, count, 1), np.zeros(1, dtype=int)
+    now = Records.empty(system, count, 1)
     for chunk in plan.chunks(1 if adapt_here else longest, min(longest, group.most_marks)):
         if adapt_here and len(chunk.rates):
-            group.advance(chunk._replace(rates=chunk.rates[:0], marks=look, first_record=0), now)
+            group.advance(plan.look(), now)
             group.beta[:count] = other_steepness(system, chunk, now)
         group.advance(chunk, records)
         yield count * len(chunk.rates)

@@ -247,6 +247,16 @@ class _Blocks:
         _advance(*self._arguments, chunk, records, self._memory)  # type: ignore[call-arg]
 
 
+def starting_states(plan: Plan, first_block: int, count: int) -> Array:
+    """Return the starting states of `count` replicas, as rows."""
+    system = plan.system
+    if system.model.start is None:
+        return np.tile(system.start, (count, 1))
+    now = Records.empty(system, count, 1)
+    _Blocks(plan, _triangle(plan), first_block, -(-count // LANES)).advance(plan.look(), now)
+    return system.pack(overlaps.join(now.Q, now.R, system.T), now.v)[:, 0]
+
+
 def memory(plan: Plan) -> float:
     """Return the bytes that one thread needs."""
     return 8 * LANES * (_most_blocks(plan) + 6) * plan.system.D**2

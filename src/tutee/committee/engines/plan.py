@@ -64,6 +64,10 @@ class Plan:
         model = self.system.model
         return examples_at(model, alpha, self.n_inputs) // model.batch_size
 
+    def look(self) -> Chunk:
+        """Return a chunk that makes no update and one record."""
+        return Chunk(np.empty(0), 0, self.system.teacher_outputs[0], np.zeros(1, dtype=int), 0)
+
     def chunks(self, most_updates: int, most_marks: int) -> Iterator[Chunk]:
         """Cut the whole run into chunks."""
         system, marks = self.system, self.marks

@@ -11,6 +11,7 @@ accounts for steps being discrete.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -68,7 +69,7 @@ def spans(system: System, path: Path, stop: float, n_inputs: int) -> Iterator[Sp
         S[system.K * system.M :] /= 2  # Q is quadratic in the draw, which halves its variance
     y = np.concatenate([S.ravel(), np.zeros(system.P)])
     follower = _Follower(system, system.stages[0], path)
-    yield Span(0.0, 0.0, follower.stage.task, lambda alpha: follower.correction(alpha, y))
+    yield Span(0.0, 0.0, follower.stage.task, partial(follower.correction, y=y))
     for stage in system.stages:
         if stage.start >= stop:
             return
@@ -78,10 +79,14 @@ def spans(system: System, path: Path, stop: float, n_inputs: int) -> Iterator[Sp
         drifts = [each.at(stage.start, state).drift for each in (before, follower.equations)]
         y[-system.P :] += late * (drifts[0] - drifts[1])
         end = min(stage.stop, stop)
-        for first, last in pairwise([stage.start, *follower.kinks(end), end]):
+        final = path.step_at(end)
+        moving = final.start if final.learnt else end
+        for first, last in pairwise([stage.start, *follower.kinks(moving), moving]):
             if first > stage.start:
                 y[-system.P :] += follower.jump_at_kink(first, y)
             yield from follower.spans(first, last, y)
+        if moving < end:
+            yield Span(moving, end, stage.task, partial(follower.correction, y=y))
 
 
 class _Follower:

@@ -37,7 +37,7 @@ class Terms(NamedTuple):
 
 
 @helper
-def _unpack(state: Any, T: Array, v: Array, teacher_output: Array) -> tuple[Any, Any]:
+def unpack(state: Any, T: Array, v: Array, teacher_output: Array) -> tuple[Any, Any]:
     """Return C, and the signs s = (−v, v*)."""
     K, M = len(v), len(T)
     C, s, n = scratch(state, (K + M, K + M)), scratch(state, (K + M,)), 0
@@ -106,7 +106,7 @@ def _assemble(
 @helper
 def _erf_terms(state: Any, fixed: Any, task: int, rate: float, rule: Rule, out: Any) -> None:
     T, v, outputs = fixed
-    C, s = _unpack(state, T, v, outputs[task])
+    C, s = unpack(state, T, v, outputs[task])
     averages = erf.averages(C, s, len(v), rule.label_noise**2)
     _assemble(C, s, averages, outputs, task, rate, rule, out)
 
@@ -134,6 +134,16 @@ def _from_averages(
     I2, U, G = averages
     for n in range(len(C)):
         _assemble(C[n], s[n], (I2[n], U[n], G[n]), outputs, task, rate, rule, out[n])
+
+
+def to_lanes(rows: Array) -> Array:
+    """Return rows as blocks of lanes, shape (blocks, entries, 16); spare lanes repeat rows."""
+    return np.resize(rows, (-(-len(rows) // LANES), LANES, rows.shape[1])).mT.copy()
+
+
+def from_lanes(blocks: Array, count: int) -> Array:
+    """Return the first `count` lanes as columns."""
+    return blocks.transpose(1, 0, 2).reshape(blocks.shape[1], len(blocks) * LANES)[:, :count]
 
 
 class Equations:
@@ -170,11 +180,10 @@ class Equations:
             averages = tuple(np.ascontiguousarray(part) for part in parts)
             _from_averages(C, s, averages, system.teacher_outputs, *self._when(alpha), out)
             return self._terms(out.T)
-        blocks = -(-count // LANES)
-        lanes = np.resize(states, (blocks, LANES, system.P)).mT.copy()
-        packed = np.zeros((blocks, self._size, LANES))
+        lanes = to_lanes(states)
+        packed = np.zeros((len(lanes), self._size, LANES))
         _erf_lanes(lanes, self._fixed, *self._when(alpha), packed)
-        return self._terms(packed.transpose(1, 0, 2).reshape(self._size, -1)[:, :count])
+        return self._terms(from_lanes(packed, count))
 
     def expand(self, alpha: float, state: Array, S: Array) -> tuple[Terms, Terms, Terms]:
         """Return the terms, their gradients, and Σ S_bc ∂_b ∂_c of them, exactly; erf only.

@@ -26,6 +26,8 @@ class Step:
     start: float
     stop: float
     curve: Callable[[Array | float], Array]
+    learnt: bool = False
+    """Whether the error has vanished, so that even single runs no longer move."""
 
 
 class Breakdown(ArithmeticError):
@@ -56,16 +58,18 @@ class _Follower:
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
         exact = system.rule.adaptive == FIXED and self.loosest < 1e-10
         self.tightest = _TIGHTEST if exact else self.loosest
-        self.state, self.error = np.empty(0), 1.0
+        self.state, self.error, self.highest = np.empty(0), 1.0, 0.0
 
     def _drift(self, alpha: float, state: Array) -> Array:
         terms = self.equations.at(alpha, state[self.copies])
         self.error = terms.errors[self.stage.task]
         return terms.drift[self.kept]
 
-    def _resting(self, start: float, stop: float) -> Step:
+    def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
         state = self.state[self.copies]
-        return Step(start, stop, lambda alpha: np.multiply.outer(state, np.ones_like(alpha)))
+        return Step(
+            start, stop, lambda alpha: np.multiply.outer(state, np.ones_like(alpha)), learnt
+        )
 
     def steps(self, state: Array, stop: float) -> Iterator[Step]:
         start, self.state = self.stage.start, state
@@ -84,13 +88,24 @@ class _Follower:
             solver.rtol = solver.atol = min(max(1e-5 * self.error, self.tightest), self.loosest)
             solver.step()
             self.state, count = solver.y, count + 1
+            self.highest, error = max(self.highest, self.error), self.error
             size = abs(solver.y).max()
             if solver.status == "failed" or size > LARGEST_OVERLAP:
                 raise Breakdown(solver.t, diverged=size > 1e4)
             yield Step(solver.t_old, solver.t, _Curve(solver, self.copies))
-            if count % _PATIENCE == 0 and solver.status == "running" and self._settles(solver.t):
-                yield self._resting(solver.t, stop)
+            learnt = self._learnt(error)
+            settled = learnt or (count % _PATIENCE == 0 and self._settles(solver.t))
+            if settled and solver.status == "running":
+                yield self._resting(solver.t, stop, learnt)
                 return
+
+    def _learnt(self, error: float) -> bool:
+        """Tell whether the error has fallen to what can be resolved, with nothing to raise it."""
+        rule = self.equations.rule
+        fixed_penalty = rule.beta and rule.adaptive == FIXED
+        disturbed = rule.label_noise or rule.decay or rule.synaptic_noise or fixed_penalty
+        falling = self.stage.rates[1] <= self.stage.rates[0]
+        return error < self.tightest / 10 < self.highest / 1e3 and falling and not disturbed
 
     def _settles(self, alpha: float) -> bool:
         """Move onto a stable fixed point if the state is within tolerance of one."""
@@ -137,3 +152,11 @@ class Path:
 
     def __call__(self, alpha: float) -> Array:
         return self.step_at(alpha).curve(alpha) if alpha > 0 else self.start
+
+
+def solve(system: System, stop: float) -> Path:
+    """Return the whole solution up to `stop`."""
+    path = Path(system.start)
+    for step in steps(system, stop):
+        path.append(step)
+    return path

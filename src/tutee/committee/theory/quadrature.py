@@ -11,6 +11,7 @@ import math
 from functools import cache
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from scipy import special
 
 from tutee._settings import Array
@@ -32,8 +33,8 @@ def _legendre(count: int) -> tuple[Array, Array]:
 def _hermite(count: int) -> tuple[Array, Array]:
     """Return Gauss-Hermite nodes, and the matrix from values there to Hermite coefficients."""
     x, weight = special.roots_hermitenorm(count)
-    x, weight = x[abs(x) < 10], weight[abs(x) < 10] / math.sqrt(2 * math.pi)
-    return x, (_polynomials(x, count) * weight).T.copy()
+    x, weight = x[abs(x) < 9], weight[abs(x) < 9] / math.sqrt(2 * math.pi)
+    return x, _polynomials(x, count) * weight
 
 
 def _polynomials(x: Array, count: int) -> Array:
@@ -46,84 +47,94 @@ def _polynomials(x: Array, count: int) -> Array:
 
 
 def _relu_coefficients(t: Array, count: int) -> Array:
-    """Return the Hermite coefficients of max(t + x, 0), on a last axis."""
+    """Return the Hermite coefficients of max(t + x, 0), on a first axis."""
     density, m = np.exp(-t * t / 2) / math.sqrt(2 * math.pi), np.arange(2, count)
-    rest = np.moveaxis(density * _polynomials(-t, count - 2), 0, -1) / np.sqrt(m * (m - 1))
-    first = np.stack([t * special.ndtr(t) + density, special.ndtr(t)], axis=-1)
-    return np.concatenate([first, rest], axis=-1)
+    rest = (density * _polynomials(-t, count - 2)).T / np.sqrt(m * (m - 1))
+    return np.concatenate([[t * special.ndtr(t) + density, special.ndtr(t)], rest.T])
 
 
-def _plane(rho: float, level: float) -> tuple[Array, Array, Array]:
+def _line(level: float, even: bool) -> tuple[Array, Array]:
+    """Return weights and values of a standard normal; half of them for an `even` integrand."""
+    x, weight = _legendre(round(20 * level))
+    z, weight = _RADIUS * x, _RADIUS * weight * np.exp(-((_RADIUS * x) ** 2) / 2)
+    weight /= math.sqrt(2 * math.pi)
+    return (2 * weight, z) if even else (np.tile(weight, 2), np.concatenate([z, -z]))
+
+
+def _plane(rho: float, level: float, even: bool) -> tuple[Array, Array, Array]:
     """Return weights, and standard normals z₁ and z₂, for the pair z₁ and ρz₁ + √(1 − ρ²)z₂."""
-    count = round(24 * level)
-    (x, weight), gap = _legendre(count), math.acos(rho)
+    (x, weight), gap = _legendre(round(18 * level)), math.acos(rho)
     angle = np.concatenate([gap * x, gap + (np.pi - gap) * x]) - np.pi / 2
-    angle_weight = np.concatenate([gap * weight, (np.pi - gap) * weight]) / (2 * np.pi)
-    radius = _RADIUS * np.concatenate([x, -x])
-    radial_weight = _RADIUS * np.tile(weight, 2) * abs(radius) * np.exp(-radius * radius / 2)
-    weights, z1, z2 = (
-        np.outer(*pair).ravel()
-        for pair in (
-            (angle_weight, radial_weight),
-            (np.cos(angle), radius),
-            (np.sin(angle), radius),
-        )
+    radial_weight, radius = _line(level, even)
+    weights = np.outer(np.outer([gap, np.pi - gap], weight), radial_weight * abs(radius))
+    z1, z2, matters = (
+        np.outer(np.cos(angle), radius),
+        np.outer(np.sin(angle), radius),
+        weights > 1e-13,
     )
-    return weights, z1, z2
-
-
-def _line(level: float) -> tuple[Array, Array]:
-    """Return weights and one standard normal."""
-    x, weight = _legendre(round(32 * level))
-    z = _RADIUS * np.concatenate([x, -x])
-    return _RADIUS * np.tile(weight, 2) * np.exp(-z * z / 2) / math.sqrt(2 * math.pi), z
+    return weights[matters] / math.sqrt(2 * math.pi), z1[matters], z2[matters]
 
 
 class Quadrature(Averages):
     """The averages of tanh, or of a tabulated activation."""
 
-    tolerance = 1e-8
-
     def __init__(self, kind: int, table: Array, refinement: float = 1) -> None:
         self._kind, self._table, self._refinement = kind, table, refinement
-        left, right = self._g(np.array([-1e-12, 1e-12]))[1]
-        self._kink = right - left if abs(right - left) > 1e-6 else 0.0
+        (g, mirrored), slopes = evaluate(kind, table, np.outer([1, -1], np.linspace(1e-9, 8, 4001)))
+        jump = slopes[0, 0] - slopes[1, 0]
+        self._kink = jump if abs(jump) > 1e-6 else 0.0
+        # For an odd or an even g, every integrand here is even.
+        self._even = bool(min(abs(g - mirrored).max(), abs(g + mirrored).max()) < 1e-12)
+        # A jump of g′ away from 0 falls between nodes; it is smoothed over about their spacing.
+        self._rough = bool(abs(np.diff(slopes, 2)).max() > 0.01 * abs(slopes).max())
+        self.tolerance = 1e-5 if self._rough else 1e-8
 
-    def _g(self, u: Array) -> tuple[Array, Array]:
-        return evaluate(self._kind, self._table, u)
+    def _g(self, u: Array) -> Array:
+        return evaluate(self._kind, self._table, u)[0]
+
+    def _slope(self, u: Array) -> Array:
+        if not self._rough:
+            return evaluate(self._kind, self._table, u)[1]
+        width = 0.1 / self._refinement
+        return (self._g(u + width) - self._g(u - width)) / (2 * width)
 
     def _levels(self, C: Array) -> Array:
         """Return, for each matrix, the factor by which the rules are refined."""
         widest = np.sqrt(variances(C).max(axis=-1).clip(0))
-        return np.clip(np.ceil(2 * widest - 0.3) / 2, 1, _FINEST) * self._refinement
+        level = np.clip(np.ceil(2 * widest - 0.3) / 2, 3 if self._rough else 1, _FINEST)
+        return level * self._refinement
+
+    def _terms(self, deviation: float) -> int:
+        """Return how many terms Mehler's series needs for fields of this deviation."""
+        blocks = math.ceil(3 * min(deviation, _FINEST) ** 2)
+        return round(16 * max(blocks, 3 if self._kink or self._rough else 1) * self._refinement**2)
 
     def _coefficients(self, mean: Array, deviation: Array, count: int) -> Array:
-        """Return the Hermite coefficients of x ↦ g(mean + deviation·x), on a last axis."""
+        """Return the Hermite coefficients of x ↦ g(mean + deviation·x), on a first axis."""
         x, transform = _hermite(count)
-        u = mean[..., None] + deviation[..., None] * x
+        u = mean + deviation * x[:, None, None]
         if not self._kink:
-            return self._g(u)[0] @ transform
+            return np.tensordot(transform, self._g(u), 1)
         t = mean / np.maximum(deviation, np.maximum(abs(mean) / 30, 1e-300))
-        sharp = deviation[..., None] * _relu_coefficients(t, count)
-        sharp[..., 0] += np.maximum(mean, 0) - deviation * np.maximum(t, 0)  # where t was capped
-        return (self._g(u)[0] - self._kink * np.maximum(u, 0)) @ transform + self._kink * sharp
+        sharp = deviation * _relu_coefficients(t, count)
+        sharp[0] += np.maximum(mean, 0) - deviation * np.maximum(t, 0)  # where t was capped
+        smooth = self._g(u) - self._kink * np.maximum(u, 0)
+        return np.tensordot(transform, smooth, 1) + self._kink * sharp
 
     def _tail(self, deviation: Array, rho: Array, count: int) -> Array:
         """Return what the kink adds to Mehler's series beyond `count` terms, at zero mean."""
-        summed = np.polynomial.polynomial.polyval(rho, _relu_coefficients(np.zeros(()), count) ** 2)
+        summed = polyval(rho, _relu_coefficients(np.zeros(()), count) ** 2)
         scale = self._kink**2 * deviation[..., None] * deviation[..., None, :]
         return scale * (relu.unit_products(rho) - summed)
 
     def products(self, C: Array) -> Array:
         result, levels = np.full(C.shape, np.nan), self._levels(C)
         for level in np.unique(levels[np.isfinite(levels)]):
-            count, (deviation, rho) = round(48 * level**2), correlations(C[levels == level])
-            series = self._tail(deviation, rho, count) if self._kink else np.zeros_like(rho)
-            power = np.ones_like(rho)
-            for h in np.moveaxis(self._coefficients(0 * deviation, deviation, count), -1, 0):
-                series += power * h[..., None] * h[:, None]
-                power *= rho
-            result[levels == level] = series
+            count, (deviation, rho) = round(64 * level**2), correlations(C[levels == level])
+            series = np.zeros_like(rho)
+            for h in self._coefficients(0 * deviation, deviation, count)[::-1]:
+                series = series * rho + h[..., None] * h[:, None]
+            result[levels == level] = series + (self._kink and self._tail(deviation, rho, count))
         return result
 
     def slopes(self, C: Array, students: int) -> tuple[Array, Array]:
@@ -131,13 +142,13 @@ class Quadrature(Averages):
         (deviation, rho), levels = correlations(C), self._levels(C)
         for n, i, c in np.ndindex(both.shape):
             if np.isfinite(C[n]).all():
-                r, own, other = rho[n, i, c], deviation[n, i], deviation[n, c]
-                weights, z1, z2 = _plane(float(r), levels.item(n))
-                gate = weights * self._g(own * z1)[1]
-                g, slope = self._g(other * (r * z1 + math.sqrt(1 - r * r) * z2))
-                both[n, i, c] = gate @ slope
+                r, own, other = rho.item(n, i, c), deviation[n, i], deviation[n, c]
+                weights, z1, z2 = _plane(r, levels.item(n), self._even)
+                gate = weights * self._slope(own * z1)
+                u = other * (r * z1 + math.sqrt(1 - r * r) * z2)
+                both[n, i, c] = slope = gate @ self._slope(u)
                 # Stein's lemma gives ⟨g″_i g_c⟩; it is multiplied by zero if unit i is silent.
-                second[n, i, c] = own and (gate @ (z1 * g) - r * other * both[n, i, c]) / own
+                second[n, i, c] = own and (gate @ (z1 * self._g(u)) - r * other * slope) / own
         return both, second
 
     def gated_squares(self, C: Array, s: Array, students: int) -> Array:
@@ -151,23 +162,24 @@ class Quadrature(Averages):
         deviation, rho = correlations(C)
         r, first = rho[i, k], deviation * rho[i]  # each field's part along z₁, then along z₂
         if 1 - abs(r) < 1e-14:
-            weights, z1 = _line(level)
+            weights, z1 = _line(1.6 * level, self._even)
             z2, second = 0 * z1, 0 * first
         else:
-            weights, z1, z2 = _plane(r, level)
+            weights, z1, z2 = _plane(r, level, self._even)
             second = deviation * (rho[k] - r * rho[i]) / math.sqrt(1 - r * r)
         mean = np.outer(first, z1) + np.outer(second, z2)
-        values, slopes = self._g(mean[[i, k]])
-        weights = weights * slopes[0] * slopes[1]
+        weights = weights * self._slope(mean[i]) * self._slope(mean[k])
+        known = s[i] * self._g(mean[i]) + (k != i) * s[k] * self._g(mean[k])
 
         rest = np.delete(np.arange(len(C)), [i, k])
         left = C - np.outer(first, first) - np.outer(second, second)
         spread, linked = correlations(left[np.ix_(rest, rest)])
-        count = round(48 * level**2)
-        h = s[rest, None, None] * self._coefficients(mean[rest], spread[:, None], count)
-        e = s[i] * values[0] + (k != i) * s[k] * values[1] + h[..., 0].sum(axis=0)
-        gram = np.einsum("cpm,dpm->cdm", h[..., 1:] * weights[:, None], h[..., 1:])
-        result = weights @ e**2 + (gram * linked[..., None] ** np.arange(1, count)).sum()
+        count, result = self._terms(spread.max()), 0.0
+        for part in np.array_split(np.arange(len(z1)), 1 + len(z1) * len(rest) * count // 2**17):
+            centre, weight = mean[np.ix_(rest, part)], weights[part]
+            h = s[rest, None] * self._coefficients(centre, spread[:, None], count)
+            result += weight @ (known[part] + h[0].sum(axis=0)) ** 2
+            result += ((h[1:] * weight) @ h[1:].mT * linked ** np.c_[1:count][..., None]).sum()
         if self._kink:  # the tail is in proportion to the chance of being at the kink
             t = mean[rest] / np.maximum(spread[:, None], 1e-150)
             near = s[rest, None] * np.exp(-t * t / 4)
@@ -175,6 +187,6 @@ class Quadrature(Averages):
         return result
 
     def error_estimate(self, C: Array, s: Array, students: int) -> float:
-        finer = Quadrature(self._kind, self._table, 1.3 * self._refinement)
+        finer = Quadrature(self._kind, self._table, 1.4 * self._refinement)
         pairs = zip(*(each.learning(C, s, students, 0) for each in (self, finer)), strict=True)
-        return max(abs(a - b).max() / max(1, abs(b).max()) for a, b in pairs)
+        return 2 * max(abs(a - b).max() / max(1, abs(b).max()) for a, b in pairs)

@@ -2,7 +2,7 @@
 
 Averages of two units are closed forms. For four, Stein's lemma leaves closed forms and the
 probability that all four fields are positive, which is a one-dimensional integral (Plackett's
-reduction). The error is about 1e-10, also at correlations of ±1.
+reduction). The error is under 1e-8, also at correlations of ±1.
 """
 
 import math
@@ -16,16 +16,15 @@ from tutee._kernels.lanes import LANES, as_lanes, splat, total
 from tutee._settings import Array
 from tutee.committee.theory.averages import Averages, correlations
 
-_SHRINK = 1 - 1e-13  # keeps every conditional variance positive
-_SPLITS = np.array(
-    [[0, 1, 2, 3], [0, 2, 1, 3], [0, 3, 1, 2], [1, 2, 0, 3], [1, 3, 0, 2], [2, 3, 0, 1]]
-)
+_TWINS = 1 - 1e-13
+_OWN_PART = 1e-6  # each field gains this much of a direction of its own, so none is dependent
+_SPLITS = ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2), (1, 2, 0, 3), (1, 3, 0, 2), (2, 3, 0, 1))
 
 
 def _graded_rule() -> tuple[Array, Array]:
     """Nodes and weights for t in (0, 1), with t = 1 − x² and panels that shrink towards x = 0."""
     x, weight = np.polynomial.legendre.leggauss(LANES)
-    panels = np.array(list(pairwise([0, *7.0 ** np.arange(-5, 1)])))
+    panels = np.array(list(pairwise([0, *7.0 ** np.arange(-7, 1)])))
     half = np.diff(panels) / 2
     x = panels[:, :1] + half * (x + 1)
     return 1 - x * x, 2 * x * half * weight
@@ -40,50 +39,85 @@ def unit_products(rho: Array) -> Array:
 
 
 @helper
-def _both_positive(r: Array, split: Array, t: float) -> float:
-    """Return P(u_z > 0, u_w > 0 | u_x = u_y = 0) with the correlations scaled by t."""
-    x, y, z, w = split[0], split[1], split[2], split[3]
-    xy, xz, xw = t * r[x, y], t * r[x, z], t * r[x, w]
-    yy, yz, yw = (1.0 - xy) * (1.0 + xy), t * r[y, z] - xy * xz, t * r[y, w] - xy * xw
-    zz, ww = (1.0 - xz * xz) * yy - yz * yz, (1.0 - xw * xw) * yy - yw * yw
-    partial = ((t * r[z, w] - xz * xw) * yy - yz * yw) / math.sqrt(max(zz * ww, 1e-300))
-    return 0.25 + math.asin(min(max(partial, -1.0), 1.0)) / (2 * math.pi)
+def _orthant(r: Array, nodes: Array, weights: Array) -> float:
+    """Return the probability that four fields with correlations r are all positive."""
+    integral = splat(0.0)
+    for x, y, z, w in _SPLITS:
+        for panel in range(len(nodes)):
+            t = as_lanes(nodes)[panel]
+            xy, xz, xw = t * r[x, y], t * r[x, z], t * r[x, w]
+            yy, yz, yw = (1.0 - xy) * (1.0 + xy), t * r[y, z] - xy * xz, t * r[y, w] - xy * xw
+            zz, ww = (1.0 - xz * xz) * yy - yz * yz, (1.0 - xw * xw) * yy - yw * yw
+            partial = ((t * r[z, w] - xz * xw) * yy - yz * yw) / math.sqrt(max(zz * ww, 1e-300))
+            chance = 0.25 + math.asin(partial) / (2 * math.pi)
+            integral += as_lanes(weights)[panel] * r[x, y] / math.sqrt(yy) * chance
+    return 1 / 16 + total(integral) / (2 * math.pi)
 
 
 @helper
-def _four_units(r: Array, nodes: Array, weights: Array) -> float:
-    """Return ⟨θ_0 θ_1 g_2 g_3⟩ for a 4 × 4 matrix of correlations."""
-    integral, closed = splat(0.0), 0.0
-    for split in _SPLITS:
-        x, y = split[0], split[1]
-        for panel in range(len(nodes)):
-            t = as_lanes(nodes)[panel]
-            density = r[x, y] / math.sqrt((1.0 - t * r[x, y]) * (1.0 + t * r[x, y]))
-            integral += as_lanes(weights)[panel] * density * _both_positive(r, split, t)
-        pull = r[2, x] * (r[3, y] - r[3, x] * r[x, y]) + r[2, y] * (r[3, x] - r[3, y] * r[x, y])
-        closed += pull / math.sqrt((1 - r[x, y]) * (1 + r[x, y])) * _both_positive(r, split, 1.0)
-    return r[2, 3] / 16 + (r[2, 3] * total(integral) + closed) / (2 * math.pi)
+def _dot(vectors: Array, a: int, b: int) -> float:
+    result = 0.0
+    for n in range(vectors.shape[1]):
+        result += vectors[a, n] * vectors[b, n]
+    return result
+
+
+@helper
+def _remove(vectors: Array, x: int) -> None:
+    """Leave of each other vector only its part orthogonal to vector x."""
+    square = _dot(vectors, x, x)
+    for a in range(4):
+        if a != x:
+            part = _dot(vectors, a, x) / square
+            for n in range(vectors.shape[1]):
+                vectors[a, n] -= part * vectors[x, n]
+
+
+@helper
+def _four_units(vectors: Array, rest: Array, r: Array, nodes: Array, weights: Array) -> float:
+    """Return ⟨θ_0 θ_1 g_2 g_3⟩ for four independent unit vectors; `rest` and `r` are scratch.
+
+    Conditional correlations come from the vectors: from r they would drown in rounding as
+    students approach teachers.
+    """
+    for a in range(4):
+        for b in range(a + 1):
+            r[a, b] = r[b, a] = _dot(vectors, a, b)
+    closed = 0.0
+    for x, y, z, w in _SPLITS:
+        for a in range(4):
+            for n in range(vectors.shape[1]):
+                rest[a, n] = vectors[a, n]
+        _remove(rest, x)
+        gap = math.sqrt(_dot(rest, y, y))
+        across = _dot(rest, 3, y) / gap  # x is never 3
+        pull = r[2, x] * across + r[2, y] * (gap * r[3, x] - r[x, y] * across)
+        _remove(rest, y)
+        partial = _dot(rest, z, w) / math.sqrt(_dot(rest, z, z) * _dot(rest, w, w))
+        closed += pull * (0.25 + math.asin(min(max(partial, -1.0), 1.0)) / (2 * math.pi))
+    return r[2, 3] * _orthant(r, nodes, weights) + closed / (2 * math.pi)
 
 
 @kernel
-def _gated_squares(rho: Array, s: Array, nodes: Array, weights: Array, G: Array) -> None:
-    r = np.eye(4)
-    for n in range(len(rho)):
+def _gated_squares(units: Array, s: Array, nodes: Array, weights: Array, G: Array) -> None:
+    """`units` holds unit vectors, and `s` includes their true lengths."""
+    size = s.shape[1]
+    r, (vectors, rest) = np.empty((4, 4)), np.zeros((2, 4, size + 4))
+    for n in range(len(units)):
         for i in range(G.shape[1]):
             for k in range(i + 1):
-                if rho[n, i, k] < -_SHRINK:
-                    continue
                 # θ² = θ: for twins, an independent field stands in for k, and halves the result.
-                twins = rho[n, i, k] > _SHRINK
-                for c in range(s.shape[1]):
+                linked = _dot(units[n], i, k)
+                twins = linked > _TWINS
+                for c in range(size if linked > -_TWINS else 0):
                     for d in range(c + 1):
-                        units = i, k, c, d
-                        for a in range(4):
-                            for b in range(a):
-                                linked = not (twins and (a == 1 or b == 1))
-                                r[a, b] = r[b, a] = _SHRINK * rho[n, units[a], units[b]] * linked
+                        for a, unit in enumerate((i, k, c, d)):
+                            own = 1.0 if twins and a == 1 else _OWN_PART
+                            for m in range(size):
+                                vectors[a, m] = math.sqrt(1 - own * own) * units[n, unit, m]
+                            vectors[a, size + a] = own
                         weight = s[n, c] * s[n, d] * (1 + twins) * (1 + (c != d))
-                        G[n, i, k] += weight * _four_units(r, nodes, weights)
+                        G[n, i, k] += weight * _four_units(vectors, rest, r, nodes, weights)
                 G[n, k, i] = G[n, i, k]
 
 
@@ -106,5 +140,8 @@ class Relu(Averages):
     def gated_squares(self, C: Array, s: Array, students: int) -> Array:
         deviation, rho = correlations(C)
         G, alive = np.zeros((len(C), students, students)), deviation[:, :students] > 0
-        _gated_squares(rho, s * deviation, _NODES, _WEIGHTS, G)
+        values, axes = np.linalg.eigh(np.nan_to_num(rho))
+        units = axes * np.sqrt(values.clip(0))[:, None]
+        units /= np.linalg.norm(units, axis=2, keepdims=True)
+        _gated_squares(np.ascontiguousarray(units), s * deviation, _NODES, _WEIGHTS, G)
         return G * alive[..., None] * alive[:, None]

@@ -1,0 +1,141 @@
+"""The distribution of the time to leave a plateau at finite N, where the 1/N expansion fails.
+
+Fluctuations are Gaussian while they are small. By the time they are not, new noise no longer
+matters, and each run follows the N → ∞ equations. Escape is the first time ε_g < level.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, stats
+
+from tutee._progress import Progress
+from tutee._settings import Array
+from tutee.committee.theory import corrections, flow, limit
+from tutee.committee.theory.fixed_points import FixedPoint
+from tutee.committee.theory.fluctuations import fluctuations
+
+_NUDGE = 1e-4
+_LINEAR = 3e-3  # a displacement that is safely small
+_HORIZON = 300  # in units of the fastest growth time; later counts as never
+_LARGEST_VARIANCE = 1e7  # by then the growth of S has long been purely exponential
+
+
+@dataclass(frozen=True)
+class Growth:
+    """N times the covariance of the unstable coordinates Wᵀx, on the way to the plateau."""
+
+    point: FixedPoint
+    path: limit.Path
+    times: Array
+    covariances: Array
+    jacobian: Array
+    """Of the unstable coordinates at the fixed point."""
+    source: Array
+    """Γ of the unstable coordinates at the fixed point."""
+
+    @property
+    def rate(self) -> float:
+        return float(np.linalg.eigvals(self.jacobian).real.max())
+
+
+def growth(point: FixedPoint) -> Growth:
+    """Follow the linear fluctuations up to the plateau, and along it if the limit stays there."""
+    system, (U, W) = point.equations.system, point.unstable()
+    jacobian = W.T @ point.jacobian @ U
+    stop = point.visited + point.reached * 10 / np.linalg.eigvals(jacobian).real.max()
+    path, found = limit.solve(system, stop), {}
+    for span in corrections.spans(system, path, stop, 1):
+        for alpha in np.linspace(span.start, span.stop, 5)[1:]:
+            found[alpha] = W.T @ span.at(alpha).covariance @ W
+        if found[span.stop].max() > _LARGEST_VARIANCE:
+            break
+    Gamma = fluctuations(system, point.state, 0, system.stages[0].rates[0])[0]
+    times, covariances = np.array(list(found)), np.array(list(found.values()))
+    return Growth(point, path, times, covariances, jacobian, W.T @ Gamma @ W)
+
+
+def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar: Progress) -> Array:
+    """Return when each state, started at `alpha`, first has an error below the level."""
+    equations = grown.point.equations
+    step = flow.natural_step(equations.system, equations.stage)
+    times, waiting = np.full(len(states), np.inf), np.arange(len(states))
+    before, end = None, alpha + _HORIZON / grown.rate
+    while len(waiting) and alpha < end:
+        height = np.log(np.maximum(equations.at_many(alpha, states).errors[0], 1e-300) / level)
+        below = height < 0
+        early = 0 if before is None else step * height[below] / (height[below] - before[below])
+        times[waiting[below]] = alpha - early
+        keep = height >= 0
+        waiting, before = waiting[keep], height[keep]
+        states, alpha = flow.advance(equations, alpha, states[keep], step), alpha + step
+        bar.update(len(times) - len(waiting))
+    return times
+
+
+def amplitude(grown: Growth, level: float, bar: Progress) -> float:
+    """Return A: a displacement x along the one unstable direction escapes after ln(A/|x|)/λ."""
+    start = grown.point.state + _NUDGE * grown.point.unstable()[0].T
+    return _NUDGE * np.exp(grown.rate * passage_times(grown, 0.0, start, level, bar).item())
+
+
+def quantiles(grown: Growth, A: float, n_inputs: int, count: int) -> Array:
+    """Return evenly spaced quantiles of Prob(later than α) = erf(A √(N/(2Y(α)))).
+
+    Y is N times the variance along the one unstable direction.
+    """
+    Y = np.maximum.accumulate(grown.covariances[:, 0, 0])
+    if not Y[-1] > 0:
+        return np.full(count, np.inf)
+    needed = A**2 * n_inputs / stats.halfnorm.isf((np.arange(count) + 0.5) / count) ** 2
+    # On the plateau Y + σ² grows exponentially, so its logarithm interpolates and extends well.
+    offset = max(grown.source.item() / (2 * grown.rate), 1e-300)
+    known, needed = np.log(Y + offset), np.log(needed + offset)
+    beyond = np.maximum(needed - known[-1], 0) / (2 * grown.rate)
+    return np.interp(needed, known, grown.times) + beyond
+
+
+def narrow(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress) -> Array | None:
+    """Return Gaussian quantiles about the limit's own escape, if noise only jitters that."""
+    system = grown.point.equations.system
+    centre = passage_times(grown, 0.0, system.start[None], level, bar).item()
+    if not 0 < centre < np.inf:
+        return None
+    for span in corrections.spans(system, limit.solve(system, centre), centre, 1):
+        if (found := span.at(span.stop)).covariance.max() > n_inputs:
+            return None
+    deviation = np.sqrt(found.error_variances[0] / n_inputs) / abs(found.error_slopes[0])
+    if deviation * grown.rate > 0.25:
+        return None
+    return centre + deviation * stats.norm.ppf((np.arange(count) + 0.5) / count)
+
+
+def sample(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress) -> Array:
+    """Return escape times for any number of unstable directions.
+
+    All the noise that a run will ever gain in those directions is moved, by the linearised
+    equations, to one early time at which it is still small. Quasi-random samples of that
+    Gaussian then follow the full equations.
+    """
+    point, path = grown.point, grown.path
+    (U, W), end = point.unstable(), grown.times[-1]
+    to_come = linalg.solve_continuous_lyapunov(grown.jacobian, grown.source)
+    # Noise that comes after the fastest direction has escaped is too late for the slower ones.
+    back = linalg.expm(-grown.jacobian * (np.log(n_inputs) / 2 + 3) / grown.rate)
+    to_come = to_come - back @ to_come @ back.T
+    small = np.trace(grown.covariances + to_come, axis1=1, axis2=2) < _LINEAR**2 * n_inputs
+    start = grown.times[np.logical_and.accumulate(small)].max(initial=0.0)
+
+    nudge = 1e-5 / np.sqrt(_LARGEST_VARIANCE)
+    probes = path(start) + nudge * np.vstack([U.T, -U.T])
+    step = flow.natural_step(point.equations.system, point.equations.stage)
+    grid, step = np.linspace(start, end, 2 + int((end - start) / step), retstep=True)
+    for alpha in grid[:-1]:
+        probes = flow.advance(point.equations, alpha, probes, step)
+    response = W.T @ np.subtract(*np.split(probes, 2)).T / (2 * nudge)
+
+    variances, axes = np.linalg.eigh((grown.covariances[-1] + to_come) / n_inputs)
+    spread = np.linalg.solve(response, axes * np.sqrt(variances.clip(0)))
+    uniform = stats.qmc.Halton(len(variances), seed=0).random(count)
+    states = path(start) + stats.norm.ppf(uniform) @ (U @ spread).T
+    return passage_times(grown, start, states, level, bar)

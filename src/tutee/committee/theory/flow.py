@@ -1,0 +1,44 @@
+"""Many states carried along the N → ∞ equations at once, on a shared grid of times."""
+
+import numpy as np
+
+from tutee._settings import Array
+from tutee.committee.activations import evaluate
+from tutee.committee.system import Stage, System
+from tutee.committee.theory.drift import Equations
+
+_MOST_HALVINGS = 10
+
+
+def natural_step(system: System, stage: Stage) -> float:
+    """Return a step in α that is short against the fastest relaxation that the model suggests."""
+    rule, x = system.rule, np.linspace(-1.5, 1.5, 30) * np.sqrt(system.C.diagonal().max())
+    g, slope = evaluate(rule.activation, system.table, x)
+    outputs = max(system.v @ system.v, (system.teacher_outputs**2).sum(axis=1).max())
+    learning = max(stage.rates) * outputs * np.max(slope**2)
+    second_layer = rule.output_rate * system.K * np.mean(g**2)
+    shrinking = 2 * rule.decay + max(stage.rates) * rule.beta**2 / 2
+    return 0.4 / (learning + second_layer + shrinking + rule.synaptic_noise**2 + 1e-12)
+
+
+def advance(
+    equations: Equations, alpha: float, states: Array, step: float, halvings: int = 0
+) -> Array:
+    """Make one Runge-Kutta step of order 4. A row for which it is too long takes two halves."""
+
+    def drift(part: float, direction: Array | float) -> Array:
+        return equations.at_many(alpha + part * step, states + part * step * direction).drift.T
+
+    first = drift(0, 0)
+    second = drift(0.5, first)
+    third = drift(0.5, second)
+    result = states + step / 6 * (first + 2 * (second + third) + drift(1, third))
+    # Each stage's change is about step·rate/2 times the one before.
+    change, next_change = abs(second - first).max(axis=1), abs(third - second).max(axis=1)
+    hasty = ~(step * next_change <= step * change / 2 + 1e-6) & np.isfinite(first).all(axis=1)
+    if hasty.any() and halvings < _MOST_HALVINGS:
+        half = advance(equations, alpha, states[hasty], step / 2, halvings + 1)
+        result[hasty] = advance(equations, alpha + step / 2, half, step / 2, halvings + 1)
+    elif hasty.any():
+        result[hasty] = np.nan
+    return result
