@@ -258,7 +258,8 @@ CASES = {name: case for name, case in REFERENCE.items() if not name.startswith("
 CASES["trust"] = {}
 QUICK = (
     "fig6_linear_0.05",
-    "fig6_mlp_clear",
+    "fig2_clear_shallow",
+    "fig2_clear_shallow_control",
     "fig4_linear",
     "fig2_written_0",
     "figS1_no_added_noise",

@@ -16,7 +16,7 @@ from tutee.plasticity.engines import WEIGHT_BOUND
 from tutee.plasticity.engines.cycles import Update, run_cycles
 from tutee.plasticity.engines.gradients import Dropout, LinearWork, SigmoidWork
 from tutee.plasticity.engines.tiles import Tiles, compress, pack
-from tutee.plasticity.networks import Examples
+from tutee.plasticity.networks import Examples, Network
 from tutee.plasticity.rules import Rule
 from tutee.plasticity.tasks import Problem
 
@@ -40,8 +40,12 @@ class CompiledEngine:
         elif dropping:
             self._batches = pack(network, problem.fitted, len(problem.fitted.inputs))
         sets = (self._batches, self._fitted, self._test)
-        self._work = _workspace(
-            problem, self._batches.size if dropping else 0, max(s.inputs.shape[3] for s in sets)
+        width = max(tiles.inputs.shape[3] for tiles in sets)
+        dropout = _dropout(problem, self._batches.size if dropping else 0)
+        self._work = (
+            _linear_work(network, width, dropout, self._fitted if self._shared else None)
+            if network.linear
+            else _sigmoid_work(network, width, dropout)
         )
         self._update = _update(problem)
         cost = (network.synapses + 100) * (sum(s.size for s in sets) + 40)
@@ -66,20 +70,29 @@ class CompiledEngine:
 
 
 def _whole_lanes(count: int) -> int:
-    return -(-count // (2 * LANES)) * (2 * LANES)
+    return -(-count // LANES) * LANES
 
 
-def _workspace(problem: Problem, dropped_examples: int, width: int) -> LinearWork | SigmoidWork:
-    model, network = problem.task.model, problem.network
-    sizes, n = network.sizes, network.synapses
-    rates = np.array([model.input_dropout] + [model.hidden_dropout] * (len(sizes) - 2))
-    draws = aligned_zeros((sum(sizes[:-1]), dropped_examples), np.float32)
-    dropout = Dropout(draws, ndtri(rates), 1 - rates)
-    row = _whole_lanes((max(sizes) + 1) * width)
-    if network.linear:
-        readout = np.empty((0, 0)) if network.readout is None else network.readout.copy()
-        return LinearWork(aligned_zeros((n,)), dropout, readout, aligned_zeros((3, row)))
-    gradient, weights, partial = (aligned_zeros((n,), np.float32) for _ in range(3))
+def _dropout(problem: Problem, examples: int) -> Dropout:
+    model, fed = problem.task.model, problem.sizes[:-1]
+    rates = np.array([model.input_dropout] + [model.hidden_dropout] * (len(fed) - 1))
+    return Dropout(aligned_zeros((sum(fed), examples), np.float32), ndtri(rates), 1 - rates)
+
+
+def _linear_work(network: Network, width: int, dropout: Dropout, fixed: Tiles | None) -> LinearWork:
+    inputs, outputs = network.sizes
+    readout = np.empty((0, 0)) if network.readout is None else network.readout.copy()
+    row = _whole_lanes(max(inputs * width, outputs * width, outputs * _whole_lanes(inputs)))
+    x = np.empty((inputs, 0)) if fixed is None else fixed.inputs[0, 0]
+    transposed = aligned_zeros((x.shape[1], _whole_lanes(inputs)))
+    transposed[:, :inputs] = x.T
+    gradient, scratch = aligned_zeros((network.synapses,)), aligned_zeros((3, row))
+    return LinearWork(gradient, dropout, readout, scratch, transposed)
+
+
+def _sigmoid_work(network: Network, width: int, dropout: Dropout) -> SigmoidWork:
+    sizes, row = network.sizes, _whole_lanes((max(network.sizes) + 1) * width)
+    gradient, weights, partial = (aligned_zeros((network.synapses,), np.float32) for _ in range(3))
     activity, deltas = (aligned_zeros((rows, row), np.float32) for rows in (len(sizes), 2))
     layout = np.array(sizes, np.int64), np.array(network.bounds, np.int64)
     return SigmoidWork(gradient, dropout, *layout, weights, partial, activity, deltas)
@@ -94,7 +107,7 @@ def _update(problem: Problem) -> Update:
     else:
         terms = 2 * network.error_factor * rule.learning_rate, False, 0.0, 0.0
     streams = problem.streams()
-    n2, fresh = aligned_zeros((2, _whole_lanes(n)), np.float32)
+    n2, fresh = aligned_zeros((2, 2 * _whole_lanes(-(-n // 2))), np.float32)  # drawn in pairs
     fill_normal(streams[0], n2)
     return Update(
         *terms,

@@ -35,7 +35,12 @@ class LinearWork(NamedTuple):
     readout: Array
     """D under the projected error, otherwise empty."""
     scratch: Array
-    """Three rows, each large enough for one layer's activity."""
+    """Three rows, each large enough for one layer's activity or for the padded gradient."""
+    transposed: Array
+    """The inputs as (example, padded input) if every cycle has the same ones, otherwise empty.
+
+    With so few examples, the gradient is twice as fast with the inputs in the lanes.
+    """
 
 
 class SigmoidWork(NamedTuple):
@@ -124,7 +129,14 @@ def _linear(work: LinearWork, weights: Array, data: Tiles, batch: int, learn: bo
     if learn:
         if work.readout.size:
             np.dot(work.readout, residual, full)
-        correlate(full, x, window(work.gradient, 0, shape))
+        gradient = window(work.gradient, 0, shape)
+        if work.transposed.size:
+            padded = _row(work.scratch, 2, shape[0], work.transposed.shape[1])
+            multiply(full, work.transposed, padded)
+            for i in range(shape[0]):
+                _copy(_row(padded, i, 1, shape[1]), _row(gradient, i, 1, shape[1]))
+        else:
+            correlate(full, x, gradient)
     return sum_of_squares(flat) + data.floor
 
 

@@ -139,8 +139,7 @@ def clear_claims(groups: Results, setting: str) -> list[Claim]:
 def draw_clear(groups: Results, curves: Axes, sizes: Axes, gamma3: float) -> None:
     """Draw the learning curves of our setting, and its final errors beside the control's."""
     style.heading(plot.curves(None, groups["clear"], ax=curves), "Our setting")
-    plot.sizes(
-        None, groups["clear"], label=rf"$\gamma_3$ = {gamma3:g}; band: measured $N^*$", ax=sizes
-    )
+    plot.sizes(None, groups["clear"], label=rf"$\gamma_3$ = {gamma3:g}", ax=sizes)
     plot.sizes(None, groups["control"], label=r"control, $\gamma_3$ = 0", series=1, ax=sizes)
-    style.heading(sizes, "Our setting and its control")
+    style.legend(sizes, loc="lower left")
+    style.heading(sizes, "Our setting and its control; bands: measured $N^*$")

@@ -53,6 +53,8 @@ def _draw(groups: common.Results) -> Figure:
     figure, (quiet, noisy, sizes, code, clear, control) = style.panels(2, 3)
     style.heading(plot.curves(None, groups["noiseless"], ax=quiet), r"Fig. 2C, $\gamma_3$ = 0")
     style.heading(plot.curves(None, groups["simulation"], ax=noisy), r"Fig. 2D, $\gamma_3$ = 0.05")
+    quiet.set_ylim(quiet.get_ylim()[0], max(quiet.get_ylim()[1], noisy.get_ylim()[1]))
+    noisy.sharey(quiet)
     plot.sizes(None, groups["simulation"], label=r"2D, $\gamma_3$ = 0.05", ax=sizes)
     plot.sizes(None, groups["noiseless"], label=r"2C, $\gamma_3$ = 0", series=1, ax=sizes)
     style.heading(sizes, "Published settings")

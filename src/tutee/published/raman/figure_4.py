@@ -135,7 +135,7 @@ def _draw_rate(ax: Axes, label: str, runs: xr.Dataset, gamma1: float) -> None:
     ):
         dots: dict[str, Any] = {"markersize": 2.5, "markeredgewidth": 0.5, "rasterized": True}
         ax.plot(actual, predicted.values.ravel()[::4], marker, color=colour, label=text, **dots)
-    low, high = np.quantile(actual, [0.002, 0.998])
+    low, high = np.quantile([runs.rate, runs.predicted_rate], [0.002, 0.998])
     limits = (low - 0.2 * (high - low), high + 0.2 * (high - low))
     ax.plot(limits, limits, "--", color=style.BLACK, linewidth=0.7, label="equality")
     ax.set(xlim=limits, ylim=limits, xlabel="actual rate $k$", ylabel="predicted rate")

@@ -63,6 +63,7 @@ def _draw(groups: common.Results) -> Figure:
     for series, (name, gamma3) in enumerate(_NOISES.items()):
         theory, label = common.theory_of(groups, name), rf"$\gamma_3$ = {gamma3}"
         plot.sizes(theory, groups[name], label=label, series=series, ax=sizes)
+    style.legend(sizes, loc="lower left", bbox_to_anchor=(0, 0.06))
     style.heading(sizes, "Published settings")
     size = groups["clear_theory"].published_optimal_synapses.item()
     control.axvline(size, linestyle=":", color=style.BLACK, label="published $N^*$ (S.23b)")

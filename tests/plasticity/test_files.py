@@ -1,0 +1,149 @@
+"""Experiment files, their summaries and figures, and the published experiments."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from typer.testing import CliRunner
+
+from tutee import InputError
+from tutee.cli import app
+from tutee.experiments import store
+from tutee.experiments.families import family
+from tutee.experiments.file import parse, read
+from tutee.published.catalogue import CATALOGUE, published
+
+pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+
+FAMILY = family("plasticity")
+LINEAR = 'network = "linear"\nteacher = [5, 4]\nstudents = [[5, 4], [10, 8]]\n'
+SIGMOID = 'network = "sigmoid"\nteacher = [3, 2, 2]\nstudents = [[3, 2, 2], [3, 9, 2]]\n'
+RULE = "rule = { gamma1 = 0.05, gamma2 = 1, gamma3 = 0.05 }\n"
+
+
+def text(model, run=""):
+    return f"[plasticity]\n{model}\n[run]\ncycles = 60\nseed = 1\n{run}"
+
+
+def run_file(folder, contents):
+    (folder / "file.toml").write_text(contents, encoding="utf-8")
+    arguments = ["run", str(folder / "file.toml"), "--out", str(folder / "out")]
+    output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
+    assert (folder / "out" / "figure.png").stat().st_size > 10_000
+    return output, store.read(folder / "out").groups
+
+
+def test_the_template_sets_prediction_beside_measurement(tmp_path):
+    output, groups = run_file(tmp_path, FAMILY.template.replace("replicas = 64", "replicas = 16"))
+    theory, runs = groups["theory"], groups["simulation"]
+    np.testing.assert_allclose(theory.error[:, 0], runs.error[..., 0].mean("replica"))
+    assert runs.measured_optimal_synapses == pytest.approx(770, rel=0.15)
+    assert "N = 399" in output and "N = 770" in output and "95% interval" in output
+    assert xr.open_datatree(tmp_path / "out" / "result.nc").children.keys() == groups.keys()
+
+
+def test_own_data_from_npy_and_npz(tmp_path):
+    generator = np.random.default_rng(0)
+    inputs, targets = generator.normal(size=(30, 3)), generator.normal(size=(30, 2))
+    np.save(tmp_path / "u.npy", inputs[:20])
+    np.savez(
+        tmp_path / "d.npz", targets=targets[:20], test_inputs=inputs[20:], test_targets=targets[20:]
+    )
+    keys = "".join(f'{key} = "d.npz"\n' for key in ("targets", "test_inputs", "test_targets"))
+    model = f'network = "linear"\nstudents = [[3, 2]]\ninputs = "u.npy"\n{keys}'
+    model += "rule = { learning_rate = 0.015 }"
+    _, groups = run_file(tmp_path, text(model, "keep_weights = true"))
+    fit = np.linalg.lstsq(inputs[:20], targets[:20])[0]
+    np.testing.assert_allclose(groups["simulation"].weights.values.reshape(2, 3), fit.T, atol=1e-6)
+    expected = np.sum((inputs[20:] @ fit - targets[20:]) ** 2)
+    assert groups["simulation"].test_error[0, 0, -1] == pytest.approx(expected, rel=1e-5)
+
+    np.save(tmp_path / "u.npy", np.where(inputs[:20] > 1, np.nan, 0))
+    with pytest.raises(InputError, match=r"\[plasticity\] inputs has NaN"):
+        read(tmp_path / "file.toml")
+
+
+@pytest.mark.parametrize(
+    ("contents", "groups", "phrase"),
+    [
+        (text(LINEAR + RULE, "replicas = 0"), ["theory"], "steady"),
+        (text(SIGMOID + RULE, "replicas = 0\ncurvature_ratio = 0.1"), ["theory"], "given C"),
+        (text(LINEAR + RULE + 'mode = "online"'), ["theory", "simulation"], "not trusted"),
+        (
+            text(LINEAR + "rule = { gamma1 = 0, gamma2 = 1 }"),
+            ["theory", "simulation"],
+            "always better",
+        ),
+        (
+            text(LINEAR + "rule = { learning_rate = 1 }", "replicas = 4"),
+            ["simulation"],
+            "8 runs diverged",
+        ),
+        (
+            text(SIGMOID + RULE + "stop_below = 1e9", 'theory = "none"\nrecord = "difficulty"'),
+            ["simulation"],
+            "2 stopped early",
+        ),
+    ],
+)
+def test_every_kind_of_result_is_summarised_and_drawn(contents, groups, phrase):
+    result = parse(contents).compute()
+    assert list(result) == groups
+    assert phrase in str(FAMILY.summarise(result))
+    FAMILY.draw(result).savefig(io.BytesIO(), dpi=20)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (text(LINEAR + RULE.replace("0.05", "-1", 1)), "gamma1 must be greater"),
+        (text(LINEAR + RULE, "replicas = 0\nkeep_weights = true"), "keep_weights has no effect"),
+        (text(LINEAR + RULE, 'theory = "none"\ninitial_error = 5'), "initial_error has no effect"),
+        (text(LINEAR + RULE, 'theory = "none"\nreplicas = 0'), "nothing to do"),
+        (text(LINEAR + "rule = { learning_rate = 1 }", 'theory = "finite"'), "three-term rule"),
+        (text(LINEAR + RULE, 'record = ["raet"]'), 'Closest: "rate"'),
+        (text(LINEAR + RULE, "replicas = 1e13"), "GB of memory"),
+        (text(LINEAR + RULE, "initial_weights = [[[[1]]], [[[1]]]]"), "has the shapes"),
+    ],
+)
+def test_bad_files_are_refused_before_any_work(contents, message):
+    with pytest.raises(InputError, match=message):
+        parse(contents)
+
+
+def test_the_examples_are_valid():
+    paths = list((Path(__file__).parents[2] / "examples").glob("plasticity*.toml"))
+    assert paths and {read(path).family for path in paths} == {"plasticity"}
+
+
+# Each published experiment at a fraction of its size: (model, run, its verdicts by claim)
+SMALL = {
+    "raman-2": ({"examples": 30}, {"replicas": 2, "cycles": [0, 100]}, {}),
+    "raman-4": ({"examples": 200}, {"replicas": 2}, {0: "does not hold", 2: "holds"}),
+    "raman-6-linear": ({}, {"replicas": 8}, {1: "does not hold", 4: "holds", 5: "holds"}),
+    "raman-6-sigmoid": ({"examples": 30}, {"replicas": 2, "cycles": 100}, {}),
+    "raman-s1": ({}, {"replicas": 12}, {0: "does not hold", 1: "holds", 2: "holds"}),
+    "raman-s2": ({}, {"replicas": 6}, {0: "does not hold", 1: "holds", 7: "holds"}),
+    "raman-s3": (
+        {"examples": 30},
+        {"replicas": 4, "cycles": [0, 50]},
+        {2: "does not hold", 3: "holds"},
+    ),
+    "raman-scaling": ({"examples": 100}, {"replicas": 6}, {2: "does not hold", 4: "holds"}),
+}
+
+
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if name.startswith("raman")])
+def test_published_experiments_are_judged_from_their_stored_results(name, tmp_path):
+    model, run, verdicts = SMALL[name]
+    paper = published(name)
+    experiment = parse(paper.text).changed(model, **run)
+    groups = paper.compute(experiment, False)
+    store.write(tmp_path, store.Result(groups, experiment.attrs()))
+    stored = store.read(tmp_path).groups
+    claims = paper.judge(stored)
+    assert claims == paper.judge(groups)
+    assert {index: claims[index].verdict for index in verdicts} == verdicts
+    assert all(ax.get_xlabel() and ax.get_ylabel() for ax in paper.draw(stored).axes)
