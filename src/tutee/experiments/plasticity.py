@@ -123,6 +123,9 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
             + (f", {int(runs.stopped.sum())} stopped early" if "stopped" in runs else "")
             + f". The best constant output has F = {mean.constant_error.item():.4g}."
         )
+        if "test_error" in runs:
+            sets = runs.attrs["examples"], runs.attrs["test_examples"]
+            title += "\nErrors are sums, over {} training and {} test examples.".format(*sets)
     if curve is not None:
         steady = [f"{value:.4g}" for value in curve.steady_error.values]
         predicted = {

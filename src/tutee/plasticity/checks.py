@@ -136,7 +136,7 @@ def _check_training(model: Model) -> None:
             'Remove it, or set noise_mix = "paper".'
         )
     if model.rule.direction == "second_order":
-        if model.input_dropout or model.hidden_dropout:
+        if model._drops:
             raise InputError(
                 'rule.direction = "second_order" is not defined under dropout. '
                 "Remove input_dropout and hidden_dropout, or the direction."

@@ -189,12 +189,17 @@ class Model(Settings):
         old = 0.1**self.rule.period
         return old / math.hypot(old, 0.9)
 
+    @property
+    def _drops(self) -> bool:
+        """Whether there is dropout."""
+        return self.input_dropout > 0 or self.hidden_dropout > 0
+
     def _departures(self) -> list[str]:
         """Name the options with which the update is not the plain three-term rule on F."""
         options = {
             "gradients from batches": self.batch is not None,
             "weight decay": self.weight_decay > 0,
-            "dropout": self.input_dropout + self.hidden_dropout > 0,
+            "dropout": self._drops,
             "early stopping": self.stop_below is not None,
             "the sum of layer norms": self.norm == "layer_sum" and max(map(len, self.students)) > 2,
             "the second-order direction": getattr(self.rule, "direction", "") == "second_order",

@@ -107,7 +107,7 @@ def _check_source(model: Model, source: Any) -> None:
         return
     if source not in ("dropout", "decay"):
         raise InputError(f'source must be "dropout", "decay" or a function, not {source!r}.')
-    if source == "dropout" and not (model.input_dropout or model.hidden_dropout):
+    if source == "dropout" and not model._drops:
         raise InputError('source = "dropout" needs input_dropout or hidden_dropout. Set one.')
     if source == "decay" and not model.weight_decay:
         raise InputError('source = "decay" needs weight_decay. Set it.')

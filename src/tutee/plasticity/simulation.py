@@ -116,9 +116,12 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
     )
     examples = sum(model._set_sizes) + max(model.batch or 0, BLOCK_EXAMPLES)
     units = max(map(sum, model.students))
+    if request.engine == "compiled" and not (request.record or model._drops or model.batch):
+        # A student sees a few hundred examples at a time; only the teacher sees them all at once.
+        units = sum(model.teacher or model.base or ()) + sum(model._ends) + units * 400 // examples
     vectors = 210 if second_order or "second_order_curvature" in request.record else 12
     require_memory(
-        8 * min(thread_count(request.threads), runs) * (vectors * largest + 8 * examples * units),
+        8 * min(thread_count(request.threads), runs) * (vectors * largest + 6 * examples * units),
         f"Training {largest} synapses on {examples} examples",
         "Use smaller students, fewer examples, a smaller batch or fewer threads.",
     )

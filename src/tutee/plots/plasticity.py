@@ -153,10 +153,12 @@ def sizes(
         joined = {"linestyle": "none" if theory is not None and "error" in theory else "-"}
         count = runs.sizes["replica"]
         text = label or (f"mean of {count} runs ± s.e." if count > 1 else "one run")
+        if alone and "final_test_error" in runs:
+            text = f"sum over {runs.attrs['examples']} training examples"
+            tested = f"sum over {runs.attrs['test_examples']} test examples"
+            points(ax, runs.final_test_error, tested, 1, linewidth=0.8, linestyle="-")
         points(ax, runs.final_error, text, series, linewidth=0.8, **joined)
         shown.append(runs.final_error.values.ravel())
-        if alone and "final_test_error" in runs:
-            points(ax, runs.final_test_error, "on the test set", 1, linewidth=0.8, linestyle="-")
         if "measured_optimal_synapses" in runs:
             best = runs.measured_optimal_synapses
             text = f"measured $N^*$ = {best.item():.0f}, 95% interval" if alone else None

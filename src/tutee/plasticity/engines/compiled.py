@@ -31,7 +31,7 @@ class CompiledEngine:
         self.weights = aligned_zeros(weights.shape)
         self.weights[:] = weights
         self._problem = problem
-        dropping = bool(task.model.input_dropout or task.model.hidden_dropout)
+        dropping = task.model._drops
         self._shared = task.batch is None and not dropping
         self._fitted = self._batches = self._whole(task.fitted)
         self._test = self._fitted._replace(size=0) if task.test is None else self._whole(task.test)

@@ -96,7 +96,7 @@ class PlainEngine:
     def _update(self, batch: Examples) -> Array:
         model, network, streams = self._model, self._network, self._streams
         masks = None
-        if model.input_dropout or model.hidden_dropout:
+        if model._drops:
             masks = dropout_masks(model, network, len(batch.inputs), streams[3])
         update = descent(model, Landscape(network, self.weights, batch, masks))
         if isinstance(model.rule, Rule):

@@ -1,7 +1,7 @@
 """Compiled sums and matrix products. Examples lie along the last, contiguous axis.
 
 Most layers here are too narrow for BLAS to reach its peak, so their products run in lanes, with
-six accumulators: as many as fit the registers of AVX2. BLAS takes wide layers and small batches.
+as many accumulators as fit the registers of AVX2. BLAS takes wide layers and small batches.
 """
 
 from typing import Any
@@ -78,7 +78,8 @@ def multiply(matrix: Matrix, activity: Matrix, out: Matrix) -> None:
         np.dot(matrix, activity, out)
         return
     x, y, last = _in_lanes(activity), _in_lanes(out), matrix.shape[0] - 1
-    for a in range(0, last + 1, 6):  # rows past the end repeat the last one
+    single = np.finfo(out.dtype).bits == 32  # float64 lanes take twice the registers
+    for a in range(0, last + 1, 6 if single else 3):  # rows past the end repeat the last one
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         e, f = min(a + 4, last), min(a + 5, last)
         for j in range(x.shape[1]):
@@ -88,10 +89,13 @@ def multiply(matrix: Matrix, activity: Matrix, out: Matrix) -> None:
                 ya += matrix[a, k] * lanes
                 yb += matrix[b, k] * lanes
                 yc += matrix[c, k] * lanes
-                yd += matrix[d, k] * lanes
-                ye += matrix[e, k] * lanes
-                yf += matrix[f, k] * lanes
-            y[a, j], y[b, j], y[c, j], y[d, j], y[e, j], y[f, j] = ya, yb, yc, yd, ye, yf
+                if single:
+                    yd += matrix[d, k] * lanes
+                    ye += matrix[e, k] * lanes
+                    yf += matrix[f, k] * lanes
+            y[a, j], y[b, j], y[c, j] = ya, yb, yc
+            if single:
+                y[d, j], y[e, j], y[f, j] = yd, ye, yf
 
 
 @kernel
