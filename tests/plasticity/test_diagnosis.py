@@ -102,6 +102,14 @@ def test_second_order_direction_of_a_large_padded_network(step):
     assert best.curvature <= found.gradient_curvature
 
 
+@pytest.mark.parametrize("n", [5, 200])
+def test_second_order_direction_where_every_unit_is_saturated(n):
+    values, gradient = np.linspace(-1, 2, n), np.ones(n)
+    usual = second_order.second_order(lambda v: values * v, gradient, 1)
+    tiny = second_order.second_order(lambda v: 1e-250 * values * v, 1e-250 * gradient, 1)
+    assert tiny.direction == pytest.approx(usual.direction, abs=1e-9)
+
+
 def test_a_large_batch_is_nearly_the_whole_gradient():
     found, rule = plasticity.diagnose(*random_point((4, 5, 3), 0, 200)), plasticity.Rule(gamma1=1)
     one, some, many = (found.online_noise(rule, batch=batch) for batch in (1, 20, 20_000))
@@ -134,6 +142,7 @@ def test_a_zero_gradient_has_zero_curvature():
         ({"targets": np.full((7, 2), np.nan)}, "targets has NaN"),
         ({"weights": [np.ones((4, 3)), np.ones((2, 4))]}, "one for the bias"),
         ({"weights": [np.full((2, 3), np.inf)]}, r"weights\[0\] has an infinity"),
+        ({"weights": [np.full((2, 3), 1e200)]}, r"weights\[0\] passes 1e"),
         ({"weights": []}, "weights must be a list"),
         ({"network": "linear"}, "one matrix"),
         ({"network": "relu"}, "network must be"),

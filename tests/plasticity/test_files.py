@@ -1,6 +1,7 @@
 """Experiment files, their summaries and figures, and the published experiments."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from tutee.published.catalogue import CATALOGUE, published
 
 pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
 
+ROOT = Path(__file__).parents[2]
 FAMILY = family("plasticity")
 LINEAR = 'network = "linear"\nteacher = [5, 4]\nstudents = [[5, 4], [10, 8]]\n'
 SIGMOID = 'network = "sigmoid"\nteacher = [3, 2, 2]\nstudents = [[3, 2, 2], [3, 9, 2]]\n'
@@ -113,8 +115,15 @@ def test_bad_files_are_refused_before_any_work(contents, message):
         parse(contents)
 
 
+def test_the_manual_runs(capsys):
+    manual = (ROOT / "docs" / "plasticity.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
+    printed = capsys.readouterr().out
+    assert "The error is lowest at N = " in printed and printed.endswith("gamma3\n")
+
+
 def test_the_examples_are_valid():
-    paths = list((Path(__file__).parents[2] / "examples").glob("plasticity*.toml"))
+    paths = list((ROOT / "examples").glob("plasticity*.toml"))
     assert paths and {read(path).family for path in paths} == {"plasticity"}
 
 

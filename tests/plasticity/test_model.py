@@ -21,6 +21,7 @@ def test_defaults():
     assert model.replace(start="independent").pretraining == 0
     assert model.replace(teacher=[8, 4]).base == (8, 4)
     assert Model(**DATA).base == (10, 5)
+    assert Model(**DATA | {"targets": np.ones(6)}).base == (10, 1)
 
 
 def test_the_authors_preset_sets_defaults_that_can_be_overridden():

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator
 from tutee._errors import InputError
 from tutee._settings import Array, Count, Matrix, NonNegative, Positive, Settings, finite_array
 from tutee.plasticity.checks import check_examples
+from tutee.plasticity.engines import WEIGHT_BOUND
 from tutee.plasticity.landscape import Landscape
 from tutee.plasticity.networks import Examples, Network, join, unit
 from tutee.plasticity.rules import Rule, three_term
@@ -216,6 +217,10 @@ class Point(Settings):
         sizes = (self.inputs.shape[1], *(len(layer) for layer in self.weights))
         network = Network(sizes, linear, self.first_bias)
         for k, (layer, shape) in enumerate(zip(self.weights, network.shapes, strict=True)):
+            if np.abs(layer).max() > WEIGHT_BOUND:
+                raise InputError(
+                    f"weights[{k}] passes {WEIGHT_BOUND:g}, as if diverged. Rescale it."
+                )
             if layer.shape != shape:
                 source = f"the rows of weights[{k - 1}]" if k else "the columns of inputs"
                 bias = ", and one for the bias" if network.has_bias(k) else ""

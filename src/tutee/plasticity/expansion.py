@@ -93,6 +93,8 @@ def draw_task(model: Model, *, seed: int, network: int = 0, replica: int = 0) ->
     choice = _Choice(seed=seed, network=network, replica=replica)
     if choice.network >= len(require_model(model).students):
         raise InputError(f"network must be from 0 to {len(model.students) - 1}, not {network}.")
+    examples, units = sum(model._set_sizes), sum(model.students[choice.network])
+    require_memory(24 * examples * units, f"A task of {examples} examples", "Lower examples.")
     task = Task(model, choice.seed, choice.replica)
     problem = Problem(task, model.students[choice.network])
     teacher = None if task.teacher is None else task.teacher[0].split(task.teacher[1])

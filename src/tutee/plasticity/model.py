@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from tutee._settings import Count, Data, NonNegative, Positive, Settings, Whole
 from tutee.plasticity.checks import check_model
@@ -34,6 +34,11 @@ def _students(value: Any) -> Any:
     return value
 
 
+def _column(value: Any) -> Any:
+    return value[:, None] if isinstance(value, np.ndarray) and value.ndim == 1 else value
+
+
+_Targets = Annotated[Data, BeforeValidator(_column)]
 Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
 
 
@@ -49,7 +54,8 @@ class Model(Settings):
         rule: a `Rule`, or `SGD`.
         teacher: the layer sizes of the random teacher that each replica draws.
         examples: P, the Gaussian inputs on which the error is measured; 1000 by default.
-        inputs, targets: your own examples in place of a teacher, one in each row.
+        inputs, targets: your own examples in place of a teacher, one in each row. A
+            one-dimensional array of targets is a single output.
         test_inputs, test_targets: your own test set.
         mode: the gradient comes from the whole set ("fixed"), from new inputs ("online"), or
             from a small "training_set", with the P examples as its test set.
@@ -88,9 +94,9 @@ class Model(Settings):
     teacher: Sizes | None = None
     examples: Count | None = None
     inputs: Data | None = None
-    targets: Data | None = None
+    targets: _Targets | None = None
     test_inputs: Data | None = None
-    test_targets: Data | None = None
+    test_targets: _Targets | None = None
 
     mode: Literal["fixed", "online", "training_set"] = "fixed"
     batch: Count | None = None
@@ -111,11 +117,11 @@ class Model(Settings):
     conventions: Literal["paper", "authors"] = "paper"
     norm: Literal["euclidean", "layer_sum"] = "euclidean"
     noise_mix: Literal["paper", "authors"] = "paper"
-    half_error: bool = False
-    first_bias: bool = False
+    half_error: StrictBool = False
+    first_bias: StrictBool = False
     pretraining_mode: Literal["same", "fixed"] = "same"
     linear_weights: Literal["uniform", "gaussian"] = "uniform"
-    shared_teacher: bool = False
+    shared_teacher: StrictBool = False
 
     @model_validator(mode="after")
     def _settle(self) -> Self:

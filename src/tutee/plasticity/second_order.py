@@ -37,7 +37,10 @@ def second_order(product: Callable[[Array], Array], gradient: Array, step: float
     ([0.866025, 0.5], 1.0)
     """
     if gradient.size > DENSE_LIMIT:
-        return _iterate(product, gradient, step)
+        sample = np.concatenate([gradient, product(np.ones(gradient.size))])
+        scale = float(np.abs(sample).max()) or 1.0  # so that no norm underflows
+        x, multiplier, curvature = _iterate(lambda v: product(v) / scale, gradient / scale, step)
+        return SecondOrder(x, scale * multiplier, scale * curvature)
     values, vectors = np.linalg.eigh([product(row) for row in np.eye(gradient.size)])
     x, multiplier = _solve_diagonal(step * values, gradient @ vectors)
     return SecondOrder(vectors @ x, multiplier, float(values @ x**2))
@@ -48,17 +51,16 @@ def _solve_diagonal(values: Array, gradient: Array) -> tuple[Array, float]:
 
     The unknown is t = μ + values[0], on a log scale, because it can be far smaller than μ.
     """
-    length = float(np.linalg.norm(gradient))
-    scale = max(length, float(np.abs(values).max())) or 1.0
-    gaps = values - values[0]
+    scale = float(max(np.abs(gradient).max(), np.abs(values).max())) or 1.0
+    gaps, gradient = (values - values[0]) / scale, gradient / scale  # so that no square underflows
 
     def excess(log_t: float) -> float:
         return float(np.linalg.norm(gradient / (gaps + np.exp(log_t)))) - 1
 
-    least = np.log(1e-14 * scale)
+    least = np.log(1e-14)
     if excess(least) > 0:
-        t = np.exp(brentq(excess, least, np.log(2 * length), xtol=1e-15))
-        return unit(-gradient / (gaps + t)), float(t - values[0])
+        t = np.exp(brentq(excess, least, np.log(2 * np.linalg.norm(gradient)), xtol=1e-15))
+        return unit(-gradient / (gaps + t)), float(scale * t - values[0])
     x = -gradient / (gaps + np.exp(least))  # no root: fill the norm along the lowest eigenvector
     x[0] = np.copysign(np.sqrt(max(1 - x[1:] @ x[1:], 0)), -gradient[0])
     return x, float(-values[0])

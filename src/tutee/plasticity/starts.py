@@ -33,6 +33,10 @@ def final_weights(runs: xr.Dataset, *, network: int = 0, replica: int = 0) -> li
 
 
 def _kept(runs: xr.Dataset, key: str) -> xr.DataArray:
+    if "weights" in runs and runs.weights.ndim < 3:
+        raise InputError(
+            f"{key} has lost a dimension. Give the whole result, or select with lists."
+        )
     if "weights" not in runs:
         raise InputError(f"{key} holds no weights. Simulate with keep_weights=True.")
     return runs.weights

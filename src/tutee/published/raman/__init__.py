@@ -1,1 +1,1 @@
-"""D. V. Raman, A. Perez Rotondo and T. O'Leary, PNAS 116 (2019) 10537, and its supplement."""
+"""D. V. Raman, A. Perez Rotondo and T. O'Leary, PNAS (2019), and its supplement."""

@@ -84,6 +84,7 @@ def _draw(groups: common.Results) -> Figure:
     for series, (name, (gamma1, gamma3)) in enumerate(_PUBLISHED.items()):
         theory, label = common.theory_of(groups, name), rf"$\gamma$ = ({gamma1}, 1, {gamma3})"
         plot.sizes(theory, groups[name], label=label, series=series, ax=sizes)
+    sizes.set_ylim(bottom=sizes.get_ylim()[0] / 1.5)  # room for the legend
     style.legend(sizes, loc="lower left")
     style.heading(sizes, "Published settings; bands: measured $N^*$")
     plot.sizes(groups["white_theory"], groups["white"], ax=white)
