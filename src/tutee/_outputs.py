@@ -1,19 +1,25 @@
-"""What the commands leave behind: the stored result, the figure, and the printed summary."""
+"""What the commands leave behind: the result, the figure, the report and the printed summary."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import rich.table
+from matplotlib.figure import Figure
 from rich import box
 from rich.console import Console
 
 from tutee._errors import printable
-from tutee._results import warnings_of
-from tutee.experiments import store
+from tutee.experiments import store, summaries
 from tutee.experiments.families import Table, family
+from tutee.plots import sweeps
+from tutee.plots.report import Report
 from tutee.plots.style import add_title
 from tutee.published.catalogue import published
+
+_MOST_PRINTED, _MOST_REPORTED = 12, 1000  # warnings
 
 
 def deliver(folder: Path, result: store.Result, *, pdf: bool) -> None:
@@ -27,40 +33,97 @@ def deliver(folder: Path, result: store.Result, *, pdf: bool) -> None:
 def present(
     folder: Path, result: store.Result, *, pdf: bool, written: tuple[Path, ...] = ()
 ) -> None:
-    """Print the summary and draw the figure."""
+    """Print the summary, draw the figure and write the report."""
+    claims = json.loads(result.attrs.get("claims", "[]"))
+    tables, notes = [] if claims else summaries.tables(result), summaries.warnings(result)
     console = Console(markup=False, highlight=False, emoji=False)
-    name, kind = result.attrs.get("published"), family(result.attrs["family"])
-    if title := result.attrs["title"]:
-        console.print(title, style="bold", soft_wrap=True)
-    if name:
-        for claim in json.loads(result.attrs["claims"]):
-            for label, key in (("\nClaim", "statement"), ("Measured", "measured")):
-                console.print(f"{label}: {claim[key]}", soft_wrap=True)
-            console.print(f"Verdict: {claim['verdict']}", style="bold")
-        console.print()
-    else:
-        for table in kind.summarise(result.groups):
-            _print_table(console, table)
-    for group, dataset in result.groups.items():
-        for message in warnings_of(dataset):
-            console.print(f"Warning ({group}): {message}", style="yellow", soft_wrap=True)
+    _print(console, result, claims, tables, notes)
 
-    figure = (published(name) if name else kind).draw(result.groups)
-    add_title(figure, title)
+    figure = _draw(result)
     # A PDF left by an earlier run is redrawn, so that it never shows another result.
     for suffix in ("png", "pdf")[: 1 + (pdf or (folder / "figure.pdf").exists())]:
         with store.replacing(path := folder / f"figure.{suffix}") as scratch:
-            figure.savefig(scratch, format=suffix, dpi=170)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph .* missing")  # the report has the title
+                figure.savefig(scratch, format=suffix, dpi=170)
+            if suffix == "png":
+                page = _report(result, scratch.read_bytes(), claims, tables, notes)
         written += (path,)
-    paths = printable(", ".join(map(str, written)))
+    with store.replacing(path := folder / "report.html") as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    paths = printable(", ".join(map(str, (*written, path))))
     console.print(f"Seed {result.attrs['seed']}. Wrote {paths}", soft_wrap=True)
 
 
-def _print_table(console: Console, table: Table) -> None:
-    grid = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in table.header:
-        grid.add_column(heading, justify="right", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*row)
-    console.print(table.title, soft_wrap=True)
-    console.print(grid)
+def _draw(result: store.Result) -> Figure:
+    if "sweep" in result.groups:
+        figure = sweeps.figure(result.groups.get("outcome"))
+    elif name := result.attrs.get("published"):
+        figure = published(name).draw(result.groups)
+    else:
+        figure = family(result.attrs["family"]).draw(result.groups)
+    add_title(figure, result.attrs["title"])
+    return figure
+
+
+def _first(notes: list[str], count: int, where: str) -> list[str]:
+    more = len(notes) - count
+    return notes[:count] + [f"{more} more are in {where}."] * (more > 0)
+
+
+def _print(
+    console: Console, result: store.Result, claims: Any, tables: list[Table], notes: list[str]
+) -> None:
+    def say(text: str, style: str = "") -> None:
+        console.print(text, style=style, soft_wrap=True)
+
+    if title := result.attrs["title"]:
+        say(title, "bold")
+    for claim in claims:
+        say(f"Claim: {claim['statement']}\nMeasured: {claim['measured']}")
+        say(f"Verdict: {claim['verdict']}\n", "bold")
+    for table in tables:
+        grid = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in table.header:
+            grid.add_column(heading, justify="right", overflow="fold")
+        for row in table.rows:
+            grid.add_row(*row)
+        say(table.title)
+        console.print(grid)
+    for note in _first(notes, _MOST_PRINTED, "report.html"):
+        say(note, "yellow")
+    if tally := summaries.tally(result):
+        say(tally, "bold")
+
+
+def _report(
+    result: store.Result, png: bytes, claims: Any, tables: list[Table], notes: list[str]
+) -> str:
+    attrs = result.attrs
+    report = Report(attrs["title"] or f"A {attrs['family']} experiment")
+    if tally := summaries.tally(result):
+        report.paragraph(tally)
+    report.image(png)
+    if claims:
+        report.heading("Claims")
+        report.table(("Claim", "Measured", "Verdict"), (tuple(c.values()) for c in claims))
+    if tables:
+        report.heading("Summary")
+    for table in tables:
+        report.paragraph(table.title)
+        report.table(table.header, table.rows)
+    if notes:
+        report.heading("Warnings")
+        report.warnings(_first(notes, _MOST_REPORTED, "result.nc"))
+    report.heading("Settings")
+    records = (group.attrs.get("provenance") for group in result.groups.values())
+    report.code(
+        attrs["experiment"] or json.dumps(json.loads(next(filter(None, records))), indent=1)
+    )
+    if command := attrs.get("command"):
+        report.heading("To repeat it")
+        if "published" not in attrs:
+            report.paragraph("Save the settings under the name in this command, and run it.")
+        report.code(command)
+    report.paragraph(f"Made by tutee {attrs['tutee_version']} with the seed {attrs['seed']}.")
+    return report.html()

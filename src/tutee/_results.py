@@ -4,7 +4,9 @@ import json
 import platform
 import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -18,6 +20,11 @@ from tutee._version import __version__
 
 FORMAT_VERSION = 1
 """The layout of datasets and of ``result.nc``; see docs/files.md."""
+
+NUMERICS_VERSION = 1
+"""Part of a sweep point's key. Raise it whenever the same settings give other numbers."""
+
+_QUIET = ContextVar("quiet", default=False)
 
 
 def draw_seed() -> int:
@@ -48,13 +55,24 @@ def provenance(family: str, verb: str, model: Settings, run: Mapping[str, Any]) 
 
 def warn(result: xr.Dataset, message: str) -> None:
     """Warn the caller of a verb, and keep the message, one line, with the result."""
-    result.attrs["warnings"] = "\n".join([*warnings_of(result), message])
-    warnings.warn(message, TuteeWarning, stacklevel=3)
+    result.attrs["warnings"] = "\n".join([*warnings_in(result.attrs), message])
+    if not _QUIET.get():
+        warnings.warn(message, TuteeWarning, stacklevel=3)
 
 
-def warnings_of(result: xr.Dataset) -> list[str]:
-    """Return the messages that `warn` has kept with a result."""
-    return str(result.attrs.get("warnings", "")).splitlines()
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Only keep warnings with their results. Unlike a warnings filter, this is safe on threads."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
+def warnings_in(attrs: Mapping[Any, Any]) -> list[str]:
+    """Return the messages that `warn` has kept in a result's attributes."""
+    return str(attrs.get("warnings", "")).splitlines()
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:

@@ -42,10 +42,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError("\n".join(map(_explain, error.errors()))) from None
 
+    def given(self) -> dict[str, Any]:
+        """Return the arguments that were given, without the defaults."""
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
     def replace(self, **changes: Any) -> Self:
         """Return a checked copy with some arguments changed."""
-        given = {key: getattr(self, key) for key in self.model_fields_set}
-        return type(self)(**given | changes)
+        return type(self)(**self.given() | changes)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.model_dump_json() == other.model_dump_json()

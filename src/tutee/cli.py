@@ -1,6 +1,7 @@
 """The command line. Heavy modules are imported inside the commands, to keep --help quick."""
 
 import os
+import shlex
 import sys
 import warnings
 from pathlib import Path
@@ -49,15 +50,28 @@ def run(
     pdf: Pdf = False,
     seed: Seed = None,
     threads: Threads = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Compute on this Dask scheduler.")
+    ] = None,
 ) -> None:
-    """Predict and simulate an experiment file; write result.nc and figure.png."""
-    from tutee import _outputs
-    from tutee.experiments import store
-    from tutee.experiments.file import read
+    """Run an experiment file or a sweep; write result.nc, figure.png and report.html.
 
-    experiment = read(file).changed(seed=seed, threads=threads)
-    store.prepare(out := out or Path("results", file.stem))
-    _outputs.deliver(out, store.Result(experiment.compute(), experiment.attrs()), pdf=pdf)
+    A sweep resumes from DIR. The exit status is 3 if some of its points failed or diverged.
+    """
+    from tutee import _outputs
+    from tutee.experiments import runs, summaries
+    from tutee.experiments.file import read, within
+
+    out = out or Path("results", file.stem)
+    with within(f"{file}:"):
+        result = runs.run(read(file).overridden(seed=seed, threads=threads), out, scheduler)
+    name = printable(file.name.encode(errors="replace").decode())
+    result.attrs["command"] = shlex.join(
+        ["tutee", "run", name, "--seed", str(result.attrs["seed"])]
+    )
+    _outputs.deliver(out, result, pdf=pdf)
+    if summaries.troubled_points(result):
+        raise typer.Exit(3)
 
 
 @app.command()
@@ -80,11 +94,12 @@ def reproduce(
 
     from tutee import _outputs
     from tutee.experiments import store
-    from tutee.experiments.file import parse
+    from tutee.experiments.file import load
 
-    experiment = parse(paper.text).changed(seed=seed, threads=threads)
-    store.prepare(out := out or Path("results", name))
-    attrs = experiment.attrs() | {"published": name, "full": int(full)}
+    document = load(paper.text).overridden(seed=seed, threads=threads)
+    experiment, out = document.experiment(), store.prepare(out or Path("results", name))
+    attrs = document.attrs(experiment.run.seed) | {"published": name}
+    attrs["command"] = f"tutee reproduce {name} --seed {attrs['seed']}" + " --full" * full
     _outputs.deliver(out, store.Result(paper.compute(experiment, full), attrs), pdf=pdf)
 
 

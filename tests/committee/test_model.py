@@ -69,7 +69,7 @@ def test_bad_models_are_refused_by_name(changes, message):
         ({"alpha": [2, 1]}, "alpha must increase"),
         ({"alpha": [1, np.nan]}, "alpha has NaN"),
         ({"alpha": [1e300]}, "more than can be counted"),
-        ({"alpha": {"stop": 1, "count": 1e13}}, "GB of memory"),
+        ({"alpha": {"stop": 1, "count": 1e13}}, "count must be less than"),
     ],
 )
 def test_bad_requests_are_refused_by_name(verb, changes, message):
@@ -80,7 +80,7 @@ def test_bad_requests_are_refused_by_name(verb, changes, message):
 @pytest.mark.parametrize(
     ("options", "changes", "message"),
     [
-        ({}, {"replicas": 10**13}, "fewer replicas"),
+        ({}, {"replicas": 10**9, "alpha": range(999)}, "fewer replicas"),
         ({}, {"n_inputs": 10**12, "engine": "weights"}, 'use engine = "overlaps"'),
         ({}, {"seed": -1}, "seed must be greater"),
         ({}, {"engine": "fast"}, "engine must be"),

@@ -1,7 +1,8 @@
 """Theory beside simulation: the numbers that summaries, figures and claims all rest on."""
 
-import numpy as np
 import xarray as xr
+
+from tutee._ensembles import mean_and_se
 
 
 def compare(theory: xr.Dataset | None, runs: xr.Dataset | None, name: str = "error") -> xr.Dataset:
@@ -19,11 +20,7 @@ def compare(theory: xr.Dataset | None, runs: xr.Dataset | None, name: str = "err
         if f"{name}_std" in theory:
             found["std"] = theory[f"{name}_std"].where(theory.trusted)
     if runs is not None:
-        count, values = runs.sizes["replica"], runs[name]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            mean = found["mean"] = values.mean("replica", skipna=False)
-            variance = ((values - mean) ** 2).sum("replica", skipna=False) / np.float64(count - 1)
-            error = found["standard_error"] = (variance / count) ** 0.5
+        mean, error = found["mean"], found["standard_error"] = mean_and_se(runs, name)
         if "corrected" in found:
             # Where all runs agree to rounding, as at a fixed start, a z-score means nothing.
             found["z"] = (mean - found["corrected"]) / error.where(error > 1e-12)

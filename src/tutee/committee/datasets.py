@@ -69,21 +69,21 @@ def dataset(
     n_inputs: int | None,
     variables: dict[str, Any],
     attrs: dict[str, Any],
+    replicas: range = range(0),
 ) -> xr.Dataset:
     """Return the variables with their coordinates and long names."""
-    result = xr.Dataset(variables, attrs=attrs)
-    labels = {"alpha": alpha, "task": ["first", "second"]}
-    if "overlap" in result.dims:
-        labels["overlap"] = labels["overlap_2"] = system.labels()
-    coords: dict[Any, Any] = {
-        dim: np.array(labels[str(dim)]) if dim in labels else np.arange(size)
-        for dim, size in result.sizes.items()
-    }
+    special = {"alpha": alpha, "task": ["first", "second"], "replica": replicas}
+    coords: dict[str, Any] = {}
+    for dims, values in variables.values():
+        for dim, size in zip([dims] if isinstance(dims, str) else dims, values.shape, strict=True):
+            labels = system.labels() if dim.startswith("overlap") else special.get(dim, range(size))
+            coords.setdefault(dim, (dim, np.array(labels)))
     coords["tau"] = ("alpha", system.tau(alpha))
     if n_inputs is not None:
         coords["examples"] = ("alpha", examples_at(system.model, alpha, n_inputs))
-        result.attrs["n_inputs"] = n_inputs
-    result = result.assign_coords(coords)
-    for name, variable in result.variables.items():
-        variable.attrs["long_name"] = LONG_NAMES[str(name)]
-    return result
+        attrs = attrs | {"n_inputs": n_inputs}
+    data_vars, coords = (
+        {name: (*entry, {"long_name": LONG_NAMES[name]}) for name, entry in each.items()}
+        for each in (variables, coords)
+    )
+    return xr.Dataset(data_vars, coords, attrs)

@@ -18,8 +18,8 @@ def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
     the last record gives infinity, so that no mean skips it; ``attrs["never"]`` counts those.
     """
     level = _Level(level=level).level
-    if not isinstance(result, xr.Dataset) or "alpha" not in result.dims:
-        raise InputError("result must be a dataset from committee.simulate or committee.predict.")
+    if not isinstance(result, xr.Dataset) or not {"alpha", "error"} <= set(result.variables):
+        raise InputError("result must be a dataset from predict, or from simulate without reduce.")
     error = result.error.transpose(..., "alpha")
     alpha, below = error.alpha.values, error.values < level
     after = below.argmax(axis=-1)[..., None]

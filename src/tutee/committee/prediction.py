@@ -91,18 +91,27 @@ def obstacle_to_corrections(system: System) -> str | None:
     return next((name for name, present in obstacles.items() if present), None)
 
 
-def check_prediction(model: Model, request: PredictRequest, copies: int = 1) -> System:
+def prediction_bytes(system: System, request: PredictRequest) -> float:
+    """Return the size of the result."""
+    corrected = request.n_inputs is not None and not obstacle_to_corrections(system)
+    return 8.0 * len(request.alpha) * (5 * system.P + 10 + corrected * system.P**2)
+
+
+def check_prediction(model: Model, request: PredictRequest) -> System:
     """Refuse a prediction that cannot be made; otherwise return the model's system."""
     system = system_of(model, small_rate=request.small_rate)
     K, D, P, count = system.K, system.D, system.P, len(request.alpha)
-    numbers = count * (2 * P + 4 * D * D) + 40 * P
-    what, remedy = f"The theory for K = {K}, M = {system.M} at {count} times", ""
+    working, remedy = 4 * count * D * D + 40 * P, ""
     if request.n_inputs is not None:
         check_inputs(system, request.n_inputs, request.alpha)
         if not obstacle_to_corrections(system):
-            numbers += (copies * count + 120) * P * P + 10 * K * D**3 + 3 * D**4
+            working += 120 * P * P + 10 * K * D**3 + 3 * D**4
             remedy = ', or the limit alone (no n_inputs; in a file, theory = "limit")'
-    require_memory(8 * numbers, what, f"Ask for fewer alpha or fewer hidden units{remedy}.")
+    require_memory(
+        8 * working + prediction_bytes(system, request),
+        f"The theory for K = {K}, M = {system.M} at {count} times",
+        f"Ask for fewer alpha or fewer hidden units{remedy}.",
+    )
     return system
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PlainSerializer, PlainValidator, StrictBool, model_validator
 
+from tutee._ensembles import MOST_REPLICAS
 from tutee._errors import InputError
-from tutee._results import require_memory
-from tutee._settings import Array, Count, NonNegative, Positive, Settings, Whole, finite_array
+from tutee._ranges import Range
+from tutee._settings import Array, Count, Settings, Whole, finite_array
 from tutee.committee import overlaps
 from tutee.committee.model import Model
 from tutee.committee.options import check_times
@@ -21,27 +22,9 @@ Threads = Annotated[Count, Field(le=4096)]
 _MOST_EXAMPLES = 2**53  # whole numbers beyond it are not exact in float64
 
 
-class _Range(Settings):
-    start: NonNegative = 0.0
-    stop: Positive
-    count: Annotated[Count, Field(ge=2)]
-    spacing: Literal["linear", "log"] = "linear"
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.start >= self.stop:
-            raise InputError("stop must be greater than start.")
-        if self.spacing == "log" and self.start == 0:
-            raise InputError('spacing = "log" needs a positive start.')
-        require_memory(64 * self.count, f"count = {self.count}", "Lower it.")
-        return self
-
-
 def _times(value: Any) -> Array:
     if isinstance(value, Mapping):
-        span = _Range(**value)
-        spaced = np.geomspace if span.spacing == "log" else np.linspace
-        value = spaced(span.start, span.stop, span.count)
+        value = Range(**value).values()
     return finite_array([value] if np.isscalar(value) else value, 1)
 
 
@@ -68,9 +51,10 @@ class SimulateRequest(_Timed):
     """The arguments of `simulate`."""
 
     n_inputs: Count
-    replicas: Count = 1
+    replicas: Annotated[Count, Field(le=MOST_REPLICAS)] = 1
     seed: Whole | None = None
     engine: Engine = "auto"
+    reduce: StrictBool = False
     threads: Threads | None = None
 
 

@@ -1,12 +1,14 @@
 """`simulate`: ensembles of runs at finite N."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tutee._ensembles import in_parts, mean_and_se, reduced, replica_count, split
 from tutee._errors import InputError
 from tutee._kernels.pool import Job, run_jobs, thread_count
 from tutee._progress import Progress
@@ -31,6 +33,7 @@ def simulate(
     replicas: int = 1,
     seed: int | None = None,
     engine: Engine = "auto",
+    reduce: bool = False,
     threads: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -44,6 +47,9 @@ def simulate(
     `alpha` are. One that stops being finite, or has an overlap beyond 1e12, has `diverged` set
     and is infinite from then on, so that no mean skips it.
 
+    With `reduce`, replicas are not kept: each variable `x` becomes `x_mean`, `x_std` and `x_se`,
+    and `diverged` a count. Memory then does not grow with `replicas`.
+
     >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
     >>> simulate(model, alpha=[0, 1, 10], n_inputs=100, replicas=4, seed=7).Q.dims
     ('replica', 'alpha', 'student', 'student_2')
@@ -54,20 +60,36 @@ def simulate(
         replicas=replicas,
         seed=draw_seed() if seed is None else seed,
         engine=engine,
+        reduce=reduce,
         threads=threads,
     )
-    plan, chosen = check_simulation(model, request)
-    system, workers = plan.system, min(thread_count(request.threads), plan.replicas)
+    if request.reduce:
+        check_simulation(model, request)
+        part = partial(simulate_part, model, request)
+        return with_warnings(in_parts(part, parts(model, request), progress=progress))
+    return with_warnings(simulate_part(model, request, range(request.replicas), progress=progress))
+
+
+def simulate_part(
+    model: Model, request: SimulateRequest, replicas: range, *, progress: bool = True
+) -> xr.Dataset:
+    """Simulate some of a request's replicas, beginning at a multiple of 16; warn of nothing."""
+    system, engine = check_simulation(model, request.replace(replicas=len(replicas)))
+    assert request.seed is not None
+    plan = Plan(
+        system, request.alpha, request.n_inputs, len(replicas), request.seed, replicas.start
+    )
     records = Records.empty(system, plan.replicas, len(plan.alpha))
     diverged = np.zeros(records.Q.shape[:2], dtype=bool)
+    threads = min(thread_count(request.threads), plan.replicas)
 
     def whole(first: int, part: Records, job: Job) -> Job:
         yield from job
         yield from _finish(system, part, diverged[first : first + len(part.Q)])
 
     run_jobs(
-        (whole(*piece) for piece in _ENGINES[chosen].jobs(plan, records, workers)),
-        workers,
+        (whole(*piece) for piece in _ENGINES[engine].jobs(plan, records, threads)),
+        threads,
         Progress("simulation", plan.replicas * float(plan.marks[-1]), shown=progress),
     )
 
@@ -77,28 +99,49 @@ def simulate(
     if model.inputs is not None or model.training_examples:
         variables["training_error"] = (("replica", "alpha"), records.training_error)
     variables["diverged"] = ("replica", diverged[:, -1])
-    run = request.model_dump(mode="json", exclude={"threads"}) | {"engine": chosen}
-    attrs = provenance("committee", "simulate", model, run) | {"engine": chosen}
-    result = datasets.dataset(system, plan.alpha, plan.n_inputs, variables, attrs)
-    if count := diverged[:, -1].sum():
-        warn(
-            result,
-            f"{count} of {plan.replicas} replicas diverged, the first by alpha = "
-            f"{plan.alpha[diverged.any(axis=0).argmax()]:.4g}; their error is infinite from then "
-            f"on. A lower learning_rate{', or an exact engine,' * (chosen == 'diffusion')} may help.",
-        )
-    if chosen == "diffusion" and plan.n_inputs < 100:
-        warn(
-            result, 'The engine "diffusion" is off by terms of order 1/N. Below N = 100 use "auto".'
-        )
-    return result
+    run = request.model_dump(mode="json", exclude={"threads"}) | {"engine": engine}
+    attrs = provenance("committee", "simulate", model, run) | {"engine": engine}
+    result = datasets.dataset(system, plan.alpha, plan.n_inputs, variables, attrs, replicas)
+    return reduced(result) if request.reduce else result
 
 
-def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) -> tuple[Plan, str]:
-    """Refuse a simulation that cannot be run; otherwise return its plan and engine."""
+def with_warnings(runs: xr.Dataset) -> xr.Dataset:
+    """Warn of what is wrong with a whole ensemble."""
+    approximate = runs.attrs["engine"] == "diffusion"
+    if count := runs.diverged.values.sum():
+        first = runs.alpha[np.isinf(mean_and_se(runs, "error")[0].values).argmax()]
+        warn(
+            runs,
+            f"{count} of {replica_count(runs)} replicas diverged, the first by alpha = "
+            f"{first:.4g}; their error is infinite from then on. "
+            f"A lower learning_rate{', or an exact engine,' * approximate} may help.",
+        )
+    if approximate and runs.attrs["n_inputs"] < 100:
+        warn(runs, 'The engine "diffusion" is off by terms of order 1/N. Below N = 100 use "auto".')
+    return runs
+
+
+def _numbers_each(system: System, request: SimulateRequest) -> int:
+    per_record = system.K * (system.D + 1) + 2 * len(system.teacher_outputs) + 2
+    return per_record * len(request.alpha)
+
+
+def parts(model: Model, request: SimulateRequest, pieces: int = 1) -> list[range]:
+    """Split the ensemble for `simulate_part`."""
+    numbers = _numbers_each(system_of(model), request)
+    return split(request.replicas, numbers, reduce=request.reduce, pieces=pieces)
+
+
+def simulation_bytes(system: System, request: SimulateRequest) -> float:
+    """Return the size of the result."""
+    return 8.0 * _numbers_each(system, request) * (3 if request.reduce else request.replicas)
+
+
+def check_simulation(model: Model, request: SimulateRequest) -> tuple[System, str]:
+    """Refuse a simulation that cannot be run; otherwise return its system and engine."""
     system = system_of(model)
     check_inputs(system, request.n_inputs, request.alpha)
-    plan = Plan(system, request.alpha, request.n_inputs, request.replicas, request.seed or 0)
+    plan = Plan(system, request.alpha, request.n_inputs, request.replicas, 0)
     needs_weights = {
         f"n_inputs below K + M = {system.D}": plan.n_inputs < system.D,
         "batch_size": model.batch_size > 1,
@@ -117,17 +160,16 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
             'Use engine = "overlaps".'
         )
 
-    per_record = 8 * (system.K * (system.D + 1) + 2 * len(system.teacher_outputs) + 2)
-    result = copies * per_record * float(plan.replicas) * len(plan.alpha)
+    result = simulation_bytes(system, request) * (16 if request.reduce else 1)
     what = f"A result of {plan.replicas} replicas at {len(plan.alpha)} times"
-    require_memory(result, what, "Ask for fewer replicas or fewer alpha.")
+    require_memory(result, what, "Ask for fewer replicas or fewer alpha, or for reduce.")
     require_memory(
         result + min(thread_count(request.threads), plan.replicas) * _ENGINES[engine].memory(plan),
         f'The engine "{engine}" at n_inputs = {plan.n_inputs}',
         "Lower n_inputs, training_examples, batch_size or threads"
         + ("." if reason else ', or use engine = "overlaps".'),
     )
-    return plan, engine
+    return system, engine
 
 
 def _finish(system: System, records: Records, diverged: Any) -> Job:

@@ -9,13 +9,14 @@ import xarray as xr
 from pydantic import StrictBool
 
 from tutee import committee
+from tutee._ensembles import mean_and_se, replica_count
 from tutee._errors import InputError
 from tutee._results import warn
 from tutee._settings import Count, Settings, Whole
+from tutee.committee import simulation
 from tutee.committee.comparison import compare
-from tutee.committee.prediction import check_prediction
+from tutee.committee.prediction import check_prediction, prediction_bytes
 from tutee.committee.request import Engine, PredictRequest, SimulateRequest, Threads, Times
-from tutee.committee.simulation import check_simulation
 from tutee.experiments.families import Family, Groups, Table
 from tutee.plots.committee import figure
 
@@ -34,6 +35,7 @@ class Run(Settings):
     theory: Literal["finite", "limit", "none"] | None = None
     small_rate: StrictBool = False
     escape: StrictBool = False
+    reduce: StrictBool = False
 
     def arguments(self) -> dict[str, dict[str, Any]]:
         """Return the keyword arguments of the verb behind each group that is wanted."""
@@ -51,27 +53,44 @@ class Run(Settings):
         if theory != "none":
             wanted["theory"] = {"n_inputs": size, "small_rate": self.small_rate}
         if replicas:
-            keys = ("n_inputs", "seed", "engine", "threads")
+            keys = ("n_inputs", "seed", "engine", "reduce", "threads")
             wanted["simulation"] = {"replicas": replicas} | {
                 key: getattr(self, key) for key in keys
             }
         return {group: {"alpha": self.alpha, **given} for group, given in wanted.items()}
 
 
-def _check(model: committee.Model, run: Run) -> None:
-    arguments = run.arguments()
+def _request(run: Run) -> SimulateRequest:
+    return SimulateRequest(**run.arguments()["simulation"])
+
+
+def _check(model: committee.Model, run: Run) -> float:
+    arguments, size = run.arguments(), 0.0
     if run.escape and run.n_inputs is None:
         raise InputError("escape needs n_inputs: the escape time grows with ln N. Add it.")
+    if run.escape and run.reduce:
+        raise InputError("escape needs each replica's error, which reduce drops. Remove one.")
     if "simulation" in arguments:
-        # Storing the result makes one more copy of it.
-        check_simulation(model, SimulateRequest(**arguments["simulation"]), copies=2)
+        runs = _request(run)
+        size += simulation.simulation_bytes(simulation.check_simulation(model, runs)[0], runs)
     if "theory" in arguments:
-        check_prediction(model, PredictRequest(**arguments["theory"]), copies=2)
+        theory = PredictRequest(**arguments["theory"])
+        size += prediction_bytes(check_prediction(model, theory), theory)
+    return size
 
 
-def _compute(model: committee.Model, run: Run) -> Groups:
-    verbs: dict[str, Any] = {"theory": committee.predict, "simulation": committee.simulate}
-    groups = {group: verbs[group](model, **given) for group, given in run.arguments().items()}
+def _parts(model: committee.Model, run: Run, pieces: int) -> list[range]:
+    return simulation.parts(model, _request(run), pieces) if "simulation" in run.arguments() else []
+
+
+def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
+    arguments, groups = run.arguments(), {}
+    if "theory" in arguments:
+        groups["theory"] = committee.predict(model, **arguments["theory"])
+    if runs is not None:
+        groups["simulation"] = simulation.with_warnings(runs)
+    elif "simulation" in arguments:
+        groups["simulation"] = committee.simulate(model, **arguments["simulation"])
     if run.small_rate and len(groups) == 2:
         warn(
             groups["theory"],
@@ -112,6 +131,23 @@ def _escape_table(escape: xr.Dataset) -> Table:
     return Table(f"First alpha with an error below {escape.level.item():.4g}", header, rows)
 
 
+def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    found: dict[str, tuple[Any, str]] = {}
+    if (theory := groups.get("theory")) is not None:
+        # Plain arrays: through xarray this would be a good part of a small point's cost.
+        last = {name: variable.values[-1] for name, variable in theory.variables.items()}
+        found["limit"] = last["error"], "theory, N → ∞"
+        if "trusted" in last:
+            corrected = last["error"] + last["error_shift"] if last["trusted"] else np.nan
+            found["corrected"] = corrected, "1/N theory, where trusted"
+    if (runs := groups.get("simulation")) is not None:
+        mean, error = mean_and_se(runs, "error")
+        found["simulated"] = mean.values[-1], "simulation"
+        found["standard_error"] = error.values[-1], "std. error"
+    variables = {name: ((), value, {"long_name": label}) for name, (value, label) in found.items()}
+    return xr.Dataset(variables, attrs={"quantity": "final generalisation error"})
+
+
 def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
     found = compare(groups.get("theory"), groups.get("simulation"))
     shown = np.unique(np.linspace(0, found.sizes["alpha"] - 1, _SUMMARY_ROWS).round().astype(int))
@@ -130,7 +166,7 @@ def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
     title = "Generalisation error"
     if (runs := groups.get("simulation")) is not None:
         title += (
-            f": N = {runs.attrs['n_inputs']}, {runs.sizes['replica']} replicas, "
+            f": N = {runs.attrs['n_inputs']}, {replica_count(runs)} replicas, "
             f"{int(runs.diverged.sum())} diverged, engine {runs.attrs['engine']}"
         )
     tables = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
@@ -143,7 +179,10 @@ FAMILY = Family(
     data_keys=("inputs", "student_weights", "teacher_weights"),
     template=(files(__package__) / "committee.toml").read_text(encoding="utf-8"),
     check=_check,
+    parts=_parts,
+    simulate_part=lambda model, run, part: simulation.simulate_part(model, _request(run), part),
     compute=_compute,
+    outcome=_outcome,
     summarise=_summarise,
     draw=lambda groups: figure(groups.get("theory"), groups.get("simulation")),
 )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 NAMES = ("committee", "plasticity")
 """Each is a table in experiment files, and a module here that defines ``FAMILY``."""
 
-Groups: TypeAlias = "dict[str, xr.Dataset]"
+Groups: TypeAlias = dict[str, "xr.Dataset"]
 """The datasets of one result, by their group in ``result.nc``."""
 
 
@@ -36,11 +36,15 @@ class Family:
     data_keys: tuple[str, ...]
     """Keys of the model that a file gives as the path of a .npy or .npz file."""
     template: str
-    check: Callable[[Any, Any], None]
-    """Refuse, before any work, a model and a run that do not go together."""
-    compute: Callable[[Any, Any], Groups]
+    check: Callable[[Any, Any], Any]
+    """Refuse a model and a run that do not go together, or return their result's bytes."""
+    compute: Callable[..., Groups]
+    """Takes the model, the run and, if it was made in parts elsewhere, the joined simulation."""
     summarise: "Callable[[Mapping[str, xr.Dataset]], list[Table]]"
     draw: "Callable[[Mapping[str, xr.Dataset]], Figure]"
+    parts: Any = None
+    simulate_part: Any = None
+    outcome: Any = None
 
 
 def family(name: str) -> Family:

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,8 +11,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from tutee._errors import InputError, printable, suggest
-from tutee._results import draw_seed
+from tutee._results import FORMAT_VERSION, draw_seed
+from tutee._version import __version__
 from tutee.experiments.families import NAMES, Family, Groups, family
+
+MOST_BYTES = 2**26
+"""The size of the largest experiment file; larger arrays belong in .npy files."""
 
 
 @dataclass(frozen=True)
@@ -22,70 +26,105 @@ class Experiment:
     family: str
     model: Any
     run: Any
-    title: str
-    text: str
+    size: float
+    """The bytes of its result."""
+
+    @classmethod
+    def checked(cls, name: str, model: Any, run: Any) -> "Experiment":
+        """Return the experiment, if its model and run go together."""
+        return cls(name, model, run, family(name).check(model, run) or 0.0)
 
     def changed(self, model: Mapping[str, Any] | None = None, **run: Any) -> "Experiment":
-        """Return a checked copy with other settings. A run setting of None is left as it is."""
-        run = {key: value for key, value in run.items() if value is not None}
-        new = replace(self, model=self.model.replace(**model or {}), run=self.run.replace(**run))
-        family(new.family).check(new.model, new.run)
-        return new
+        """Return a checked copy with other settings."""
+        return self.checked(self.family, self.model.replace(**model or {}), self.run.replace(**run))
 
     def compute(self) -> Groups:
         """Predict and simulate."""
         return family(self.family).compute(self.model, self.run)
 
-    def attrs(self) -> dict[str, Any]:
+
+@dataclass(frozen=True)
+class Document:
+    """A file's tables, with their keys in the right places. Their values are not yet checked."""
+
+    family: str
+    model: dict[str, Any]
+    run: dict[str, Any]
+    sweep: dict[str, Any] = field(default_factory=dict)
+    title: str = ""
+    text: str = ""
+    folder: Path = Path()
+    """Where the paths in it start."""
+
+    def overridden(self, **run: Any) -> "Document":
+        """Return a copy with the run settings that are not None."""
+        return replace(self, run=self.run | {k: v for k, v in run.items() if v is not None})
+
+    def attrs(self, seed: int) -> dict[str, Any]:
         """Return what a stored result needs to be presented and repeated."""
-        described = {"family": self.family, "title": self.title, "experiment": self.text}
-        return described | {"seed": self.run.seed}
+        stamp = {"format_version": FORMAT_VERSION, "tutee_version": __version__, "seed": seed}
+        return stamp | {"family": self.family, "title": self.title, "experiment": self.text}
+
+    def loaded(self, key: str, value: Any) -> Any:
+        """Return a setting, read from its file if it is the path of data."""
+        is_path = key in family(self.family).data_keys and isinstance(value, str)
+        return _load(key, value, self.folder) if is_path else value
+
+    def experiment(self) -> Experiment:
+        """Check the model and the run, drawing a seed if there is none."""
+        kind = family(self.family)
+        with within(f"[{self.family}]"):
+            model = kind.model(**{key: self.loaded(key, v) for key, v in self.model.items()})
+        with within("[run]"):
+            return Experiment.checked(
+                self.family, model, kind.run(**{"seed": draw_seed()} | self.run)
+            )
 
 
 @contextmanager
-def _within(place: str) -> Iterator[None]:
+def within(place: str) -> Iterator[None]:
+    """Put a place before the message of any refusal."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{place} {error}") from None
 
 
-def read(path: Path) -> Experiment:
+def read(path: Path) -> Document:
     """Read a file. Paths in it start from its folder."""
-    with _within(f"{path}:"):
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError("This is not UTF-8 text. Save it with the encoding UTF-8.") from None
-        except OSError as error:
-            raise InputError(f"{error.strerror}. `tutee new` prints files to start from.") from None
-        return parse(text, path.parent)
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"The file is over {MOST_BYTES >> 20} MB. Put arrays in .npy files.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("This is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{error.strerror}. `tutee new` prints files to start from.") from None
+    return replace(load(text), folder=path.parent)
+
+
+def load(text: str) -> Document:
+    """Sort the text of a file into its tables."""
+    try:
+        tables = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"This is not valid TOML: {error}.") from None
+    name = _family_name(tables)
+    _check_placement(tables, name, family(name))
+    title = tables.get("title", "")
+    if not isinstance(title, str):
+        raise InputError("title must be text. Put it in quotes.")
+    run, sweep = tables.get("run", {}), tables.get("sweep", {})
+    return Document(name, tables[name], run, sweep, printable(title), text)
 
 
 def parse(text: str, folder: Path = Path()) -> Experiment:
-    """Check the text of a file."""
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"This is not valid TOML: {error}.") from None
-    name = _family_name(document)
-    kind = family(name)
-    _check_placement(document, name, kind)
-    title = document.get("title", "")
-    if not isinstance(title, str):
-        raise InputError("title must be text. Put it in quotes.")
-    with _within(f"[{name}]"):
-        table = document[name]
-        data = {key: _load(key, table[key], folder) for key in kind.data_keys if key in table}
-        model = kind.model(**table | data)
-    with _within("[run]"):
-        run = kind.run(**{"seed": draw_seed()} | document.get("run", {}))
-        kind.check(model, run)
-    return Experiment(name, model, run, printable(title), text)
+    """Return the experiment in the text of a file without a sweep."""
+    return replace(load(text), folder=folder).experiment()
 
 
 def _family_name(document: dict[str, Any]) -> str:
-    tables = [*NAMES, "run"]
+    tables = [*NAMES, "run", "sweep"]
     for key, value in document.items():
         if isinstance(value, dict) and key not in tables and not document.keys() & NAMES:
             raise InputError(f"There is no table [{key}]. {suggest(key, tables)}")
@@ -108,20 +147,18 @@ def _check_placement(document: dict[str, Any], name: str, kind: Family) -> None:
                 raise InputError(f'"title" is under [{table}]. Move it above the first table.')
             if homes.get(key, table) != table:
                 raise InputError(f'"{key}" is under [{table}]. Move it under [{homes[key]}].')
-    for key in document.keys() - {name, "run", "title"}:
+    for key in document.keys() - {name, "run", "sweep", "title"}:
         if key in homes and isinstance(document[key], dict):
             raise InputError(f"[{key}] is part of [{homes[key]}]. Write [{homes[key]}.{key}].")
         if key in homes:
             raise InputError(f'"{key}" is above the first table. Move it under [{homes[key]}].')
         raise InputError(
-            f'There is no table or key "{key}". {suggest(key, [name, "run", "title"])}'
+            f'There is no table or key "{key}". {suggest(key, [name, "run", "sweep", "title"])}'
         )
 
 
-def _load(key: str, value: Any, folder: Path) -> Any:
-    """Load an array if the value is a path. An .npz must hold one array, or one named `key`."""
-    if not isinstance(value, str):
-        return value
+def _load(key: str, value: str, folder: Path) -> Any:
+    """Load an array. An .npz file must hold one array, or one named `key`."""
     try:
         with (folder / value).open("rb") as stream:
             loaded = np.load(stream)

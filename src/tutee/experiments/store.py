@@ -13,7 +13,6 @@ import xarray as xr
 
 from tutee._errors import InputError
 from tutee._results import FORMAT_VERSION
-from tutee._version import __version__
 from tutee.experiments.families import Groups
 
 RESULT = "result.nc"
@@ -25,9 +24,15 @@ class Result:
 
     groups: Groups
     attrs: dict[str, Any]
+    reused: int = 0
+    """How many points of a sweep were found in the folder. It is not stored."""
+
+    def tree(self) -> xr.DataTree:
+        """Return it as ``xarray.open_datatree`` would."""
+        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.attrs), **self.groups})
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path) -> Path:
     """Make the folder, and find out now rather than after the work whether it takes files."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -36,6 +41,7 @@ def prepare(folder: Path) -> None:
         raise InputError(
             f"Cannot write in the folder {folder}: {error.strerror}. Choose another --out."
         ) from None
+    return folder
 
 
 @contextmanager
@@ -53,10 +59,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write(folder: Path, result: Result) -> Path:
     """Write ``result.nc`` and return its path."""
-    attrs = {"format_version": FORMAT_VERSION, "tutee_version": __version__, **result.attrs}
-    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **result.groups})
     # HDF5 can crash the process when the disk fills under it; Python's own write only raises.
-    contents = tree.to_netcdf(engine="h5netcdf")
+    contents = result.tree().to_netcdf(engine="h5netcdf")
     with replacing(folder / RESULT) as scratch:
         scratch.write_bytes(contents)
     return folder / RESULT

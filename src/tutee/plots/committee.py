@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from tutee._ensembles import has, replica_count
 from tutee.committee.comparison import compare
+from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
 
 __all__ = ["correction", "error", "figure", "overlaps", "principal_direction"]
@@ -80,7 +82,7 @@ def error(
         band: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.3, "linewidth": 0, "zorder": 2}
         ax.fill_between(x, mean - std, mean + std, label="predicted spread, ± 1 s.d.", **band)
     shown = [found[name].values for name in ("limit", "mean") if name in found]
-    if runs is not None:
+    if runs is not None and "replica" in runs.dims:
         single = runs.error.values[: min(_MOST_RUNS, 1 + 600_000 // len(x))]
         shown.append(np.quantile(np.minimum(single, 1e300), [0.02, 0.98], axis=0).ravel())
         lines = np.stack(np.broadcast_arrays(x, single.clip(_LOWEST_ERROR, 1e30)), axis=-1)
@@ -91,11 +93,12 @@ def error(
         bundle.set_rasterized(True)
         ax.add_collection(bundle, autolim=False)
         ax.plot([], [], color=style.SKY, linewidth=0.8, label=f"single runs ({len(single)} shown)")
-        label = f"mean of {runs.sizes['replica']} runs ± s.e., $N$ = {runs.attrs['n_inputs']}"
+    if runs is not None:
+        label = f"mean of {replica_count(runs)} runs ± s.e., $N$ = {runs.attrs['n_inputs']}"
         if diverged := int(runs.diverged.sum()):
             label += f"\nwarning: {diverged} diverged"
         _points(ax, x, found["mean"], found.standard_error, style.BLUE, label=label)
-        if "training_error" in runs:
+        if has(runs, "training_error"):
             train = compare(None, runs, "training_error")
             options = {"marker": "s", "label": "mean training error"}
             _points(ax, x, train["mean"], train.standard_error, style.GREEN, **options)
@@ -170,7 +173,7 @@ def overlaps(
     parts = [f"lines: {_limit_label(theory)}"] if theory is not None else []
     style.heading(ax, "; ".join(parts + ["points: mean of runs"] * (runs is not None)))
     ax.title.set_fontsize(8)
-    ax.set_ylabel(given[name].attrs["long_name"])
+    ax.set_ylabel(LONG_NAMES[name])
     _finish(ax, None, x, time, label=False)
     style.legend(ax, ncols=1 + (len(entries) > 4))
     return ax
@@ -194,7 +197,7 @@ def principal_direction(
 def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
     """Return the figure that ``tutee run`` draws."""
     given = _either(theory, runs)
-    names = [name for name in ("task_error", "R", "Q", "student_output") if name in given]
+    names = [name for name in ("task_error", "R", "Q", "student_output") if has(given, name)]
     corrected = theory is not None and "trusted" in theory
     count = 1 + corrected + len(names)
     whole, axes = style.panels(*{3: (1, 3), 4: (2, 2)}.get(count, (2, 3)))

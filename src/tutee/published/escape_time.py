@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -104,7 +105,8 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     means.fill_between(x, low, high, color=style.GREY, alpha=0.2, lw=0, label="central 68%")
     for n, (engine, (label, colour)) in enumerate(_ENGINES.items()):
         mean, error = _means(groups[engine])
-        options = style.POINTS | {"marker": style.MARKERS[n], "label": f"{label}, mean ± s.e."}
+        options: dict[str, Any] = {"marker": style.MARKERS[n], **style.POINTS}
+        options["label"] = f"{label}, mean ± s.e."
         means.errorbar(x[: len(mean)] + 0.16 * (n - 0.5), mean, error, color=colour, **options)
     means.set(xlabel=r"$\ln N$", ylabel=r"escape time $\alpha$")
     top = means.secondary_xaxis("top")

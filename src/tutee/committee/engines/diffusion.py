@@ -128,7 +128,8 @@ def _grid(system: System, stage: Stage) -> Iterator[tuple[float, float]]:
 def _job(plan: Plan, first_block: int, records: Records) -> Job:
     system, count = plan.system, len(records.Q)
     states = overlaps.starting_states(plan, first_block, count)
-    streams = seed_streams(plan.seed, _STREAM_KEY, first_block, -(-count // LANES))
+    number = plan.first // LANES + first_block
+    streams = seed_streams(plan.seed, _STREAM_KEY, number, -(-count // LANES))
     times, recorded = plan.marks / plan.n_inputs, 0
     for stage in system.stages:
         equations = Equations(system, stage)

@@ -223,7 +223,7 @@ class _Blocks:
         system, start = plan.system, plan.system.model.start
         K, M, D = system.K, system.M, system.D
         J, v = aligned_zeros((count, K, D, LANES)), aligned_zeros((count, K, LANES))
-        streams = seed_streams(plan.seed, _STREAM_KEY, first, count)
+        streams = seed_streams(plan.seed, _STREAM_KEY, plan.first // LANES + first, count)
         work, C = aligned_zeros((K + 7, D + 2, LANES)), aligned_zeros((D, D, LANES))
         v[:], C[K:, K:] = system.v[:, None], system.T[..., None]
         if start is None:

@@ -54,6 +54,8 @@ class Plan:
     n_inputs: int
     replicas: int
     seed: int
+    first: int = 0
+    """The number of the first replica: a multiple of 16."""
 
     @cached_property
     def marks(self) -> NDArray[np.int64]:

@@ -169,7 +169,7 @@ class _Replicas:
 
     def __init__(self, plan: Plan, shared_inputs: Array, first: int, count: int) -> None:
         system, N, model = plan.system, plan.n_inputs, plan.system.model
-        streams = seed_streams(plan.seed, _STREAM_KEY, first, count)
+        streams = seed_streams(plan.seed, _STREAM_KEY, plan.first + first, count)
         J, B = starting_weights(plan, streams)
         inputs = shared_inputs
         if model.inputs is None and model.training_examples:

@@ -7,7 +7,8 @@ matters, and each run follows the N → ∞ equations. Escape is the first time 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg
+from scipy.special import erfcinv, ndtri
 
 from tutee._progress import Progress
 from tutee._settings import Array
@@ -87,7 +88,7 @@ def quantiles(grown: Growth, A: float, n_inputs: int, count: int) -> Array:
     Y = np.maximum.accumulate(grown.covariances[:, 0, 0])
     if not Y[-1] > 0:
         return np.full(count, np.inf)
-    needed = A**2 * n_inputs / stats.halfnorm.isf((np.arange(count) + 0.5) / count) ** 2
+    needed = A**2 * n_inputs / (2 * erfcinv((np.arange(count) + 0.5) / count) ** 2)
     # On the plateau Y + σ² grows exponentially, so its logarithm interpolates and extends well.
     offset = max(grown.source.item() / (2 * grown.rate), 1e-300)
     known, needed = np.log(Y + offset), np.log(needed + offset)
@@ -107,7 +108,7 @@ def narrow(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress
     deviation = np.sqrt(found.error_variances[0] / n_inputs) / abs(found.error_slopes[0])
     if deviation * grown.rate > 0.25:
         return None
-    return centre + deviation * stats.norm.ppf((np.arange(count) + 0.5) / count)
+    return centre + deviation * ndtri((np.arange(count) + 0.5) / count)
 
 
 def sample(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress) -> Array:
@@ -117,6 +118,8 @@ def sample(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress
     equations, to one early time at which it is still small. Quasi-random samples of that
     Gaussian then follow the full equations.
     """
+    from scipy.stats.qmc import Halton  # slow to import, and needed nowhere else
+
     point, path = grown.point, grown.path
     (U, W), end = point.unstable(), grown.times[-1]
     to_come = linalg.solve_continuous_lyapunov(grown.jacobian, grown.source)
@@ -136,6 +139,6 @@ def sample(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress
 
     variances, axes = np.linalg.eigh((grown.covariances[-1] + to_come) / n_inputs)
     spread = np.linalg.solve(response, axes * np.sqrt(variances.clip(0)))
-    uniform = stats.qmc.Halton(len(variances), seed=0).random(count)
-    states = path(start) + stats.norm.ppf(uniform) @ (U @ spread).T
+    uniform = Halton(len(variances), seed=0).random(count)
+    states = path(start) + ndtri(uniform) @ (U @ spread).T
     return passage_times(grown, start, states, level, bar)

@@ -1,0 +1,33 @@
+"""Evenly spaced values, as files and arguments give them."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from tutee._errors import InputError
+from tutee._settings import Array, Count, Number, Settings
+
+MOST_VALUES = 10**7
+
+
+class Range(Settings):
+    """`count` values from `start` to `stop`, both included."""
+
+    start: Number = 0.0
+    stop: Number
+    count: Annotated[Count, Field(ge=2, le=MOST_VALUES)]
+    spacing: Literal["linear", "log"] = "linear"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.start >= self.stop:
+            raise InputError("stop must be greater than start.")
+        if self.spacing == "log" and self.start <= 0:
+            raise InputError('spacing = "log" needs a positive start.')
+        return self
+
+    def values(self) -> Array:
+        """Return the values."""
+        spaced = np.geomspace if self.spacing == "log" else np.linspace
+        return spaced(self.start, self.stop, self.count)

@@ -1,0 +1,187 @@
+"""The table ``[sweep]``: its axes, and the experiment at each point."""
+
+import json
+import math
+import numbers
+import reprlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
+
+from tutee._errors import InputError, printable, suggest
+from tutee._ranges import Range
+from tutee._settings import Settings
+from tutee.experiments.families import family
+from tutee.experiments.file import Document, Experiment, within
+
+MOST_POINTS = 100_000
+MOST_AXES = 12
+
+Index: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One swept key, such as "rule.gamma3"."""
+
+    key: str
+    given: list[Any]
+    """The values as they were written."""
+    values: list[Any]
+    """The same, with data files loaded."""
+
+    @property
+    def labels(self) -> Any:
+        """The values as an array, if they are all numbers, all words or all flags; else None."""
+        kinds = {(isinstance(v, numbers.Real), isinstance(v, bool)) for v in self.given}
+        plain = all(isinstance(value, numbers.Real | str) for value in self.given)
+        return np.array(self.given) if plain and len(kinds) == 1 else None
+
+    def describe(self, position: int) -> str:
+        """Return a value as short text."""
+        text = printable(_as_text(self.given[position]))
+        return text if len(text) <= 200 else text[:199] + "…"
+
+
+def _as_text(value: Any) -> str:
+    def plain(part: Any) -> Any:
+        if isinstance(part, Settings):
+            return part.model_dump(mode="json", exclude_unset=True)
+        return part.tolist() if isinstance(part, np.ndarray | np.generic) else repr(part)
+
+    return json.dumps(value, default=plain, ensure_ascii=False)
+
+
+class Grid:
+    """Every combination of the swept values."""
+
+    def __init__(self, document: Document) -> None:
+        kind = family(document.family)
+        self._schemas = {"model": kind.model, "run": kind.run}
+        with within("[sweep]"):
+            entries = list(_flatten(document.sweep, ""))
+            points = math.prod(r.count if isinstance(r, Range) else len(r) for _, r in entries)
+            if points > MOST_POINTS or len(entries) > MOST_AXES:
+                raise InputError(
+                    f"{points} points over {len(entries)} keys are too many. The limits are "
+                    f"{MOST_POINTS} points and {MOST_AXES} keys; split the sweep."
+                )
+            self.axes = [self._axis(document, key, values) for key, values in entries]
+        with within(f"[{document.family}]"):
+            model = {key: document.loaded(key, value) for key, value in document.model.items()}
+        self.document = replace(document, model=model)
+        self.shape = tuple(len(axis.values) for axis in self.axes)
+
+    def _home(self, key: str) -> str:
+        known = {name: home for home, each in self._schemas.items() for name in each.model_fields}
+        first = key.partition(".")[0]
+        if first == "threads":
+            raise InputError("threads changes no result, so it cannot be swept.")
+        if first not in known:
+            nested = [
+                f"{name}.{inner}"
+                for name, home in known.items()
+                for part in _types(self._schemas[home], name)
+                for inner in getattr(part, "model_fields", ())
+            ]
+            raise InputError(f'There is no key "{key}". {suggest(key, [*known, *nested])}')
+        return known[first]
+
+    def _axis(self, document: Document, key: str, given: Range | list[Any]) -> Axis:
+        types = _types(self._schemas[self._home(key)], key)
+        whole = int in types and float not in types
+        if isinstance(given, Range):
+            # Twelve digits, so that 0.3 in a range is the same point as 0.3 in a list.
+            given = [round(x) if whole else float(f"{x:.12g}") for x in given.values().tolist()]
+        distinct = {}
+        for value in given:
+            value = value.item() if isinstance(value, np.generic) else value
+            if type(value) is float and whole and value.is_integer():
+                value = int(value)
+            elif type(value) is int and float in types and abs(value) < 2**53:
+                value = float(value)
+            distinct[_as_text(value)] = value
+        values = list(distinct.values())
+        return Axis(key, values, [document.loaded(key, value) for value in values])
+
+    def indices(self) -> Iterator[Index]:
+        """Yield every point's place, the last axis running fastest."""
+        return product(*map(range, self.shape))
+
+    def describe(self, index: Index) -> str:
+        """Return a point's swept settings as text."""
+        pairs = zip(self.axes, index, strict=True)
+        return ", ".join(f"{axis.key} = {axis.describe(position)}" for axis, position in pairs)
+
+    def experiment(self, index: Index, seed: int) -> Experiment:
+        """Return the checked experiment at a point; `seed` serves if the settings have none."""
+        tables = {"model": self.document.model, "run": {"seed": seed} | self.document.run}
+        for axis, position in zip(self.axes, index, strict=True):
+            home = self._home(axis.key)
+            tables[home] = _with(tables[home], axis.key, axis.values[position])
+        return replace(self.document, model=tables["model"], run=tables["run"]).experiment()
+
+    def check(self) -> tuple[dict[Index, str], float]:
+        """Return why some points cannot be run, and the bytes of the largest result.
+
+        Such a point only fails, as when N is too small for one of several K. But a value with
+        which no point can be run is a mistake, and is refused.
+        """
+        reasons, largest = {}, 0.0
+        failures, total = [[0] * size for size in self.shape], math.prod(self.shape)
+        for index in self.indices():
+            try:
+                largest = max(largest, self.experiment(index, 0).size)
+            except InputError as error:
+                reasons[index] = str(error)
+                for counts, position in zip(failures, index, strict=True):
+                    counts[position] += 1
+                    if counts[position] * len(counts) == total:
+                        raise InputError(f"{error} (At {self.describe(index)}.)") from None
+        return reasons, largest
+
+    def written(self) -> dict[str, Any]:
+        """Return each key's values, as JSON types."""
+        return {axis.key: json.loads(_as_text(axis.given)) for axis in self.axes}
+
+
+def _flatten(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Range | list[Any]]]:
+    """Yield dotted keys, whether they were quoted or not, each with its range or values."""
+    for name, given in table.items():
+        key = prefix + name
+        if isinstance(given, Mapping) and all(map(np.isscalar, given.values())):
+            with within(f"In the range of {key}:"):
+                yield key, Range(**given)
+        elif isinstance(given, Mapping):
+            yield from _flatten(given, f"{key}.")
+        elif isinstance(given, list | tuple | range | np.ndarray) and len(given):
+            yield key, given if len(given) > MOST_POINTS else list(given)  # type: ignore[misc]
+        else:
+            raise InputError(
+                f"{key} must be a list of values or a range such as "
+                f"{{ start = 0.1, stop = 1, count = 10 }}, not {reprlib.repr(given)}."
+            )
+
+
+def _types(schema: Any, key: str) -> list[Any]:
+    """Return the types that a dotted key can have."""
+
+    def leaves(annotation: Any) -> list[Any]:
+        return [leaf for part in get_args(annotation) for leaf in leaves(part)] or [annotation]
+
+    types = [schema]
+    for name in key.split("."):
+        fields = (each.model_fields for each in types if hasattr(each, "model_fields"))
+        types = [leaf for each in fields if name in each for leaf in leaves(each[name].annotation)]
+    return types
+
+
+def _with(table: Any, key: str, value: Any) -> dict[str, Any]:
+    """Return a copy of a table, or of settings, with a dotted key set."""
+    table = table.given() if isinstance(table, Settings) else table
+    first, _, rest = key.partition(".")
+    table = dict(table) if isinstance(table, Mapping) else {}
+    return table | {first: _with(table.get(first), rest, value) if rest else value}

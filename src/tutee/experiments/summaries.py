@@ -1,0 +1,85 @@
+"""What there is to say about a stored result, for the terminal and the report alike."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+import xarray as xr
+
+from tutee._results import warnings_in
+from tutee.experiments.families import Table, family
+from tutee.experiments.store import Result
+
+_MOST_ROWS = 40
+
+
+def tables(result: Result) -> list[Table]:
+    """Return the summary of a run or of a sweep."""
+    if "sweep" not in result.groups:
+        return family(result.attrs["family"]).summarise(result.groups)
+    return [_outcome_table(result.groups["outcome"])] if "outcome" in result.groups else []
+
+
+def troubled_points(result: Result) -> int:
+    """Return how many points of a sweep failed or diverged."""
+    return int((result.groups["sweep"].status != "ok").sum()) if "sweep" in result.groups else 0
+
+
+def tally(result: Result) -> str:
+    """Return a sentence on how the points of a sweep ended; for a single run, nothing."""
+    if (points := result.groups.get("sweep")) is None:
+        return ""
+    counts = (f"{int((points.status == s).sum())} {s}" for s in ("ok", "diverged", "failed"))
+    reused = f" {result.reused} were already stored." * bool(result.reused)
+    return f"{points.status.size} points: {', '.join(counts)}.{reused}"
+
+
+def warnings(result: Result) -> list[str]:
+    """Return every warning, and for a sweep the reasons of points that are not ok, those first."""
+    if (points := result.groups.get("sweep")) is None:
+        groups = result.groups.items()
+        return [
+            f"Warning ({name}): {line}" for name, each in groups for line in warnings_in(each.attrs)
+        ]
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    labels = _labels(points, points.status.dims)
+    columns = (points[name].values.ravel().tolist() for name in ("status", "reason", "warnings"))
+    for values, status, reason, warned in zip(product(*labels.values()), *columns, strict=True):
+        where = ", ".join(f"{key} = {value}" for key, value in zip(labels, values, strict=True))
+        if status != "ok":
+            places[status.capitalize(), reason].append(where)
+        for line in warned.splitlines():
+            if line not in reason:
+                places["Warning", line].append(where)
+    return [
+        f"{kind} ({first}{f', and {len(others)} more points' * bool(others)}): {text}"
+        for (kind, text), (first, *others) in sorted(places.items(), key=lambda each: each[0][0])
+    ]
+
+
+def _labels(dataset: xr.Dataset, dims: tuple[object, ...]) -> Mapping[str, list[str]]:
+    """Return each dimension's setting, and its values as text."""
+    found = {}
+    for dim in dims:
+        values = dataset.get(f"{dim}_value", dataset[dim])
+        name = values.attrs["long_name"] if str(dim).startswith("sweep_") else str(dim)
+        found[name] = [
+            f"{x:.6g}" if isinstance(x, float) else str(x) for x in values.values.tolist()
+        ]
+    return found
+
+
+def _outcome_table(outcome: xr.Dataset) -> Table:
+    series = [outcome[name] for name in outcome.data_vars]
+    labels, shape = _labels(outcome, series[0].dims), series[0].shape
+    shown = np.unique(np.linspace(0, series[0].size - 1, _MOST_ROWS).round().astype(int))
+    rows = []
+    for index in zip(*np.unravel_index(shown, shape), strict=True):
+        place = [values[n] for values, n in zip(labels.values(), index, strict=True)]
+        numbers = (each.values[index] for each in series)
+        rows.append((*place, *("-" if np.isnan(x) else f"{x:.4g}" for x in numbers)))
+    title = outcome.attrs.get("quantity", "outcome").capitalize()
+    if len(rows) < series[0].size:
+        title += f" ({len(rows)} of {series[0].size} rows)"
+    return Table(title, (*labels, *(each.attrs.get("long_name", "") for each in series)), rows)

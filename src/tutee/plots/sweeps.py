@@ -1,0 +1,149 @@
+"""Panels for sweeps of either family. Each takes the group ``outcome``."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from tutee.plots import style
+
+__all__ = ["curves", "figure", "heat_map"]
+
+_MOST_SLICES, _MOST_TICKS = 3, 8
+_FLOOR = 1e-15  # smaller errors are rounding
+
+
+def _series(outcome: xr.Dataset) -> list[str]:
+    return [str(name) for name in outcome.data_vars if name != "standard_error"]
+
+
+def _values(outcome: xr.Dataset, dim: str) -> tuple[str, Any]:
+    """Return the setting behind a dimension, and its values."""
+    values = outcome.get(f"{dim}_value", outcome[dim])
+    return values.attrs.get("long_name", dim), values.values
+
+
+def _text(value: Any) -> str:
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return (text if len(text) <= 24 else text[:23] + "…").replace("$", r"\$")
+
+
+def _ticks(axis: Any, values: Any) -> None:
+    shown = np.unique(np.linspace(0, len(values) - 1, _MOST_TICKS).round().astype(int))
+    labels = [_text(value) for value in values[shown].tolist()]
+    slanted = axis.axis_name == "x" and sum(map(len, labels)) > 40
+    axis.set_ticks(shown, labels, **{"rotation": 30, "ha": "right"} if slanted else {})
+
+
+def _drawable(values: Any) -> Any:
+    return np.where(np.isfinite(values), np.maximum(values, _FLOOR), np.nan)
+
+
+def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the final error against `x`, in one colour for each of up to seven values of `by`."""
+    ax, (label, values) = style.axes_or_current(ax), _values(outcome, x)
+    if values.dtype.kind in "iuf":
+        order = np.argsort(values)
+        outcome, places = outcome.isel({x: order}), values[order]
+        steps = np.diff(places)
+        if len(places) > 2 and places[0] > 0 and steps[-1] > 3 * steps[0]:
+            ax.set_xscale("log")
+    else:
+        places = np.arange(len(values))
+        _ticks(ax.xaxis, values)
+    count = outcome.sizes[by] if by else 1
+    shown = np.unique(np.linspace(0, count - 1, len(style.COLOURS)).round().astype(int))
+    for colour, marker, position in zip(style.COLOURS, style.MARKERS, shown, strict=False):
+        part = outcome.isel({by: position}) if by else outcome
+        for name, dashes in zip(_series(part), ("--", "-", ":"), strict=False):
+            y = _drawable(part[name].values)
+            about = part[name].attrs.get("long_name") if position == 0 else None
+            if name == "simulated":
+                errors = np.nan_to_num(part.standard_error.values, posinf=0)
+                options = {"marker": marker, "label": about and f"{about} ± s.e.", **style.POINTS}
+                ax.errorbar(places, y, errors, color=colour, **options)
+            else:
+                ax.plot(places, y, dashes, color=colour, marker="_", markersize=4, label=about)
+            if (lost := np.isinf(part[name].values)).any():
+                edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+                first = "diverged" not in ax.get_legend_handles_labels()[1]
+                ax.plot(
+                    places[lost],
+                    1 + 0 * places[lost],
+                    "x",
+                    color=colour,
+                    label="diverged" * first,
+                    **edge,
+                )
+        if by:
+            name, levels = _values(outcome, by)
+            ax.fill([], [], color=colour, label=f"{name} = {_text(levels.tolist()[position])}")
+    if np.isfinite(outcome[_series(outcome)].to_dataarray()).any():
+        ax.set_yscale("log")
+    ax.set(xlabel=label, ylabel=outcome.attrs.get("quantity"))
+    style.legend(ax)
+    return ax
+
+
+def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None = None) -> Axes:
+    """Draw one variable over two settings, on the colour scale of all of them.
+
+    A cross marks divergence; a blank cell has no value.
+    """
+    ax, values = style.axes_or_current(ax), outcome[name].transpose(y, x).values
+    everything = _drawable(outcome[_series(outcome)].to_dataarray().values)
+    known = everything[np.isfinite(everything)] if np.isfinite(everything).any() else np.ones(1)
+    scale = LogNorm(known.min(), max(known.max(), 1.001 * known.min()))
+    image = ax.imshow(_drawable(values), origin="lower", aspect="auto", norm=scale, cmap="viridis")
+    ax.figure.colorbar(image, ax=ax, label=outcome.attrs.get("quantity"))
+    ax.plot(
+        *np.nonzero(np.isinf(values))[::-1], "x", color=style.VERMILION, scalex=False, scaley=False
+    )
+    for axis, dim in ((ax.xaxis, x), (ax.yaxis, y)):
+        label, ticks = _values(outcome, dim)
+        axis.set_label_text(label)
+        _ticks(axis, ticks)
+    style.heading(
+        ax,
+        outcome[name].attrs.get("long_name", name)
+        + " (×: diverged)" * bool(np.isinf(values).any()),
+    )
+    return ax
+
+
+def figure(outcome: xr.Dataset | None) -> Figure:
+    """Return the figure of a sweep: curves, and with two settings or more, heat maps too."""
+    if outcome is None or not outcome.data_vars:
+        whole, (ax,) = style.panels(1, 1)
+        ax.text(0.5, 0.5, "No point has a final error to draw.", ha="center")
+        ax.set_axis_off()
+        return whole
+    series = _series(outcome)
+    sizes = outcome[series[0]].sizes
+    dims = sorted(map(str, sizes), key=lambda dim: -sizes[dim])
+    x, *others = dims[:1] + [dim for dim in dims[1:] if outcome.sizes[dim] > 1]
+    outcome = outcome.squeeze([dim for dim in dims[1:] if dim not in others])
+    if not others:
+        whole, (ax,) = style.panels(1, 1)
+        curves(outcome, x, ax=ax)
+        return whole
+    y, *rest = others
+    shape = tuple(outcome.sizes[dim] for dim in rest)
+    total = int(np.prod(shape))
+    slices = np.unique(np.linspace(0, total - 1, _MOST_SLICES).round().astype(int))
+    maps = list(dict.fromkeys([series[0], series[-1]]))
+    whole, axes = style.panels(len(slices), 1 + len(maps))
+    for number in slices:
+        at = dict(zip(rest, np.unravel_index(number, shape), strict=True))
+        part, ax = outcome.isel(at), axes.pop(0)
+        settings = ((*_values(outcome, dim), n) for dim, n in at.items())
+        where = ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)
+        style.heading(
+            curves(part, x, y, ax=ax), where + f" (slice {number + 1} of {total})" * bool(rest)
+        )
+        for name in maps:
+            heat_map(part, name, x, y, ax=axes.pop(0))
+    return whole

@@ -1,0 +1,65 @@
+"""Against a real scheduler and worker processes, on the loopback address."""
+
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from command_line import SMALL, run_text, stored, wait_until
+
+import tutee
+from tutee import committee
+from tutee.experiments import cluster
+
+distributed = pytest.importorskip("distributed")
+
+MODEL = committee.Model(start={"students": 2, "variance": 0.2}, T=[[1]], learning_rate=1)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as workers,
+        distributed.Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SMALL.replace("= 20", "= 100"),
+        SMALL.replace("= 20", "= 100") + '[sweep]\nengine = ["overlaps", "weights"]',
+        SMALL.replace("= 20", "= 40000\nreduce = true") + "[sweep]\nlearning_rate = [0.5, 1]",
+    ],
+    ids=["one run", "sweep", "reduced"],
+)
+def test_dask_gives_the_local_result(tmp_path, client, text):
+    assert run_text(tmp_path, text, out="local") == 0
+    with distributed.get_task_stream(client) as tasks:
+        assert run_text(tmp_path, text, "--scheduler", client.scheduler.address) == 0
+    assert stored(tmp_path / "out").identical(stored(tmp_path / "local"))
+    assert sum("simulate_part" in task["key"] for task in tasks.data) >= 6
+
+
+def test_a_worker_killed_in_a_task_costs_nothing(client):
+    over = {"learning_rate": [0.5, 0.6, 0.7, 0.8]}
+    run = {"alpha": [50], "n_inputs": 10_000, "replicas": 32, "seed": 1, "theory": "none"}
+    pids = client.run(os.getpid)
+    with ThreadPoolExecutor() as pool:
+        tree = pool.submit(tutee.sweep, MODEL, over, scheduler=client, **run)
+        address, pid = next(iter(pids.items()))
+        wait_until(lambda: client.processing()[address])
+        os.kill(pid, 9)
+    assert tree.result().identical(tutee.sweep(MODEL, over, **run))
+    assert pid not in client.run(os.getpid, on_error="ignore").values()
+
+
+def test_a_scheduler_that_does_not_answer_is_refused(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert run_text(tmp_path, SMALL, "--scheduler", address) == 2
+    assert "No Dask scheduler answers" in capsys.readouterr().err

@@ -1,0 +1,239 @@
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from command_line import SMALL, run_text, start, stored
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tutee
+from tutee import InputError, TuteeWarning, committee
+from tutee._ensembles import join, reduced
+from tutee.experiments import points
+from tutee.experiments.file import Experiment, parse
+
+MODEL = committee.Model(start={"students": 2, "variance": 0.2}, T=[[1]], learning_rate=1)
+RUN = {"alpha": [0, 1], "n_inputs": 100, "replicas": 5, "seed": 1}
+SWEEP = SMALL.replace("seed = 7", 'theory = "limit"') + "[sweep]\nlearning_rate = [0.5, 1, 1.5]\n"
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The learning rates of the points that are computed."""
+    rates, compute = [], Experiment.compute
+    monkeypatch.setattr(
+        Experiment, "compute", lambda self: rates.append(self.model.learning_rate) or compute(self)
+    )
+    return rates
+
+
+def test_each_point_is_the_single_run_even_where_k_changes():
+    over = {
+        "start": {"students": [1, 3]},
+        "n_inputs": {"start": 50, "stop": 1e3, "count": 3, "spacing": "log"},
+    }
+    tree = tutee.sweep(MODEL, over, **RUN)
+    assert tree["simulation"].n_inputs.values.tolist() == [50, 224, 1000]
+    for K in (1, 3):
+        model, request = (
+            MODEL.replace(start={"students": K, "variance": 0.2}),
+            RUN | {"n_inputs": 224},
+        )
+        runs, swept = (
+            committee.simulate(model, **request),
+            tree["simulation"].sel(students=K, n_inputs=224),
+        )
+        assert (swept.Q.values[..., :K, :K] == runs.Q.values).all()
+        assert np.isnan(swept.Q.values[..., K:, :]).all()
+        assert (swept.examples.values == runs.examples.values).all()
+        theory = committee.predict(model, alpha=[0, 1], n_inputs=224)
+        swept = tree["theory"].sel(students=K, n_inputs=224).covariance
+        assert (
+            swept.sel(overlap=theory.overlap, overlap_2=theory.overlap_2).values
+            == theory.covariance
+        ).all()
+        assert tree["outcome"].simulated.sel(students=K, n_inputs=224) == pytest.approx(
+            runs.error[:, -1].mean()
+        )
+
+
+def test_lists_and_names_in_use_get_numbered_dimensions():
+    model = MODEL.replace(switch={"alpha": 1, "overlaps": [[0.5]]})
+    over = {"alpha": [[0, 1], [1, 2]], "switch.alpha": [0.5, 3], "engine": ["overlaps", "weights"]}
+    error = tutee.sweep(model, over, **RUN)["simulation"].error
+    assert error.dims == ("sweep_alpha", "sweep_switch.alpha", "engine", "replica", "alpha")
+    assert error["sweep_switch.alpha_value"].values.tolist() == [0.5, 3]
+    assert np.isnan(error[:, 0, 0, 0]).values.tolist() == [
+        [False, False, True],
+        [True, False, False],
+    ]
+
+
+def test_running_again_computes_only_what_is_missing(tmp_path, computed, capsys):
+    assert run_text(tmp_path, SWEEP) == 0
+    first = stored(tmp_path / "out")
+    respelt = SWEEP.replace("= 100", "= 1e2\nthreads = 1").replace(
+        "[0.5, 1, 1.5]", "[1.0, 0.7, 5e-1, 1]"
+    )
+    assert run_text(tmp_path, respelt) == 0
+    assert computed == [0.5, 1, 1.5, 0.7]
+    assert "3 points: 3 ok, 0 diverged, 0 failed. 2 were already stored" in capsys.readouterr().out
+    for group in ("theory", "simulation"):
+        old, new = (
+            t[group].to_dataset().sel(learning_rate=[0.5, 1])
+            for t in (first, stored(tmp_path / "out"))
+        )
+        xr.testing.assert_identical(old, new)
+    run_text(tmp_path, SWEEP.replace("[[0.1], [0.0]]", "[[0.1], [0.01]]"))
+    assert computed[4:] == [0.5, 1, 1.5]
+
+
+def test_changed_data_and_damaged_points_are_computed_again(tmp_path, computed):
+    def again(value):
+        model = MODEL.replace(inputs=np.full((3, 100), value))
+        tutee.sweep(model, {"learning_rate": [1]}, out=tmp_path, theory="none", **RUN)
+        return len(computed)
+
+    assert [again(0.5), again(0.5), again(0.6)] == [1, 1, 2]
+    for path in tmp_path.glob("points/*.npz"):
+        path.write_bytes(path.read_bytes()[:-40])
+    assert again(0.5) == 3
+
+
+def test_failed_and_diverged_points_are_recorded_and_the_rest_finish(tmp_path, capsys, monkeypatch):
+    compute = Experiment.compute
+    monkeypatch.setattr(
+        Experiment, "compute", lambda e: 1 / 0 if e.model.learning_rate == 0.2 else compute(e)
+    )
+    text = SWEEP.replace("[0.5, 1, 1.5]", '[0.1, 0.2, 50]\nactivation = ["linear"]')
+    assert run_text(tmp_path, text) == 3
+    tree = stored(tmp_path / "out")
+    assert tree["sweep"].status.values.ravel().tolist() == ["ok", "failed", "diverged"]
+    assert "ZeroDivisionError" in tree["sweep"].reason[1].item()
+    np.testing.assert_equal(tree["outcome"].simulated.values.ravel()[1:], [np.nan, np.inf])
+    assert "1 ok, 1 diverged, 1 failed" in capsys.readouterr().out
+    monkeypatch.undo()
+    run_text(tmp_path, text)
+    assert "2 ok, 1 diverged, 0 failed. 2 were already stored" in capsys.readouterr().out
+
+
+def test_an_impossible_combination_fails_alone():
+    over = {"start.students": [1, 9], "n_inputs": [5, 50]}
+    with pytest.warns(TuteeWarning, match="1 of 4 points"):
+        tree = tutee.sweep(MODEL, over, engine="overlaps", theory="none", **RUN)
+    assert tree["sweep"].status.values.tolist() == [["ok", "ok"], ["failed", "ok"]]
+
+
+@pytest.mark.parametrize(
+    ("over", "message"),
+    [
+        ({"lerning_rate": [1]}, 'Closest: "learning_rate"'),
+        ({"students": [1]}, 'Closest: "start.students"'),
+        ({"start.studnts": [1]}, 'Closest: "students"'),
+        ({"learning_rate": 1}, "must be a list of values"),
+        ({"learning_rate": []}, "must be a list of values"),
+        ({"learning_rate": [1, -1]}, r"greater than or equal to 0.*At learning_rate = -1"),
+        (
+            {"learning_rate": {"start": 0, "stop": 1, "count": 3, "spacing": "log"}},
+            "positive start",
+        ),
+        ({"learning_rate": {"stop": 1, "count": 1e6}}, "1000000 points .* too many"),
+        ({"seed": range(10**12)}, "too many"),
+        ({"threads": [1, 2]}, "cannot be swept"),
+        ({"replicas": [10**6], "seed": range(2000)}, "GB of memory"),
+    ],
+)
+def test_a_wrong_sweep_is_refused_before_any_work(tmp_path, computed, over, message):
+    with pytest.raises(InputError, match=message):
+        tutee.sweep(MODEL, over, out=tmp_path / "out", **RUN)
+    assert not computed
+    assert not (tmp_path / "out").exists()
+
+
+@given(st.integers(3, 10**6), st.integers(1, 9), st.integers(1, 64))
+def test_keys_follow_the_settings_and_not_their_spelling(n_inputs, rate, threads):
+    def key(n_inputs, rate):
+        return points.key_of(
+            parse(SMALL.replace("e = 1.0", f"e = {rate}").replace("= 100", f"= {n_inputs}"))
+        )
+
+    assert key(n_inputs, rate) == key(f"{n_inputs:.7e}\nthreads = {threads}", f"{rate}.0")
+    assert len({key(n_inputs, rate), key(n_inputs + 1, rate), key(n_inputs, rate + 1e-12)}) == 3
+
+
+def test_points_of_format_1_are_still_used(tmp_path, computed):
+    shutil.copytree(Path(__file__).parents[1] / "stored" / "format-1" / "sweep", tmp_path / "out")
+    before = stored(tmp_path / "out")
+    assert run_text(tmp_path, before.attrs["experiment"]) == 0
+    assert not computed
+    assert stored(tmp_path / "out")["simulation"].equals(before["simulation"])
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.integers(0, 2**32))
+def test_moments_of_parts_are_those_of_the_whole(sizes, seed):
+    values = 1e6 + np.random.default_rng(seed).normal(size=(sum(sizes) + 1, 2))
+    values[0, 1] = np.inf
+    runs = xr.Dataset({"x": (("replica", "t"), values), "flag": ("replica", values[:, 0] > 1e6)})
+    edges = np.cumsum([0, 1, *sizes])
+    whole = join(
+        reduced(runs.isel(replica=slice(*edges[n : n + 2]))) for n in range(len(edges) - 1)
+    )
+    np.testing.assert_allclose(whole.x_mean, values.mean(axis=0), rtol=1e-14)
+    np.testing.assert_allclose(whole.x_std, [values[:, 0].std(ddof=1), np.inf], rtol=1e-7)
+    np.testing.assert_allclose(whole.x_se, whole.x_std / len(values) ** 0.5)
+    assert (whole.flag, whole.attrs["replicas"]) == (runs.flag.sum(), len(values))
+
+
+@pytest.mark.parametrize("engine", ["overlaps", "weights", "diffusion"])
+def test_a_reduced_simulation_has_the_same_replicas(engine):
+    request = {"alpha": [0.1], "n_inputs": 100, "replicas": 20_000, "seed": 1, "engine": engine}
+    runs, moments = (committee.simulate(MODEL, **request, reduce=r) for r in (False, True))
+    assert "replica" not in moments.dims
+    np.testing.assert_allclose(moments.Q_mean, runs.Q.mean("replica"), rtol=1e-10)
+    np.testing.assert_allclose(moments.error_std, runs.error.std("replica", ddof=1), rtol=1e-10)
+
+
+DIE_IN_THE_SECOND_WRITE = """
+import os, numpy
+save, calls = numpy.savez, []
+def savez(stream, **arrays):
+    if calls:
+        stream.write(b"PK half a file"); stream.flush(); os._exit(9)
+    calls.append(save(stream, **arrays))
+numpy.savez = savez
+"""
+# Points fit under this limit on the size of a file; result.nc does not.
+FILL_THE_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+@pytest.mark.parametrize(
+    ("prelude", "status", "left"), [(DIE_IN_THE_SECOND_WRITE, 9, [1.5]), (FILL_THE_DISK, 1, [])]
+)
+def test_a_broken_run_loses_nothing_and_resumes(tmp_path, computed, prelude, status, left):
+    assert run_text(tmp_path, SWEEP.replace("[0.5, 1, 1.5]", "[0.5]")) == 0
+    out = tmp_path / "out"
+    earlier = (out / "result.nc").read_bytes()
+    (tmp_path / "experiment.toml").write_text(SWEEP)
+    process = start("run", tmp_path / "experiment.toml", "--out", out, prelude=prelude)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == status
+    assert (out / "result.nc").read_bytes() == earlier
+    computed.clear()
+    assert run_text(tmp_path, SWEEP) == 0
+    assert computed == left
+    run_text(tmp_path, SWEEP, "--seed", stored(out).attrs["seed"], out="fresh")
+    assert stored(out).identical(stored(tmp_path / "fresh"))
+
+
+def test_two_runs_on_one_folder_agree(tmp_path, computed):
+    (file := tmp_path / "experiment.toml").write_text(SWEEP)
+    processes = [start("run", file, "--out", tmp_path / "out") for _ in range(2)]
+    seeds = {process.communicate()[0].split("Seed ")[1].split(".")[0] for process in processes}
+    assert [process.returncode for process in processes] == [0, 0]
+    assert seeds == {str(stored(tmp_path / "out").attrs["seed"])}
+    assert run_text(tmp_path, SWEEP) == 0
+    assert not computed
