@@ -1,3 +1,4 @@
+import numpy as np
 from hypothesis import HealthCheck, settings
 
 # Seeded, and patient with the first call of a compiled function.
@@ -10,3 +11,18 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("tutee")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--reseed", type=int, default=0, help="give every simulation other noise")
+
+
+def pytest_configure(config):
+    """The statistical tests must not depend on their seeds; verification/seeds.py tries others."""
+    if other := config.getoption("--reseed"):
+        sequence = np.random.SeedSequence
+
+        def reseeded(entropy=None, **options):
+            return sequence([other, *np.atleast_1d(entropy).tolist()], **options)
+
+        np.random.SeedSequence = reseeded

@@ -7,7 +7,6 @@ from committee_cases import (
     PEERS,
     UNEVEN,
     largest_z,
-    largest_z_between,
     observables,
     peer_model,
 )
@@ -22,6 +21,7 @@ from tutee.committee.theory.errors import averages_for
 
 LEAKY = committee.Activation("max(x, 0.1 * x)", "where(x > 0, 1, 0.1)")
 SOFTPLUS = committee.Activation(lambda x: math.log1p(math.exp(x)), lambda x: 1 / (1 + math.exp(-x)))
+OWN_ERF = committee.Activation("erf(x / sqrt(2))", "sqrt(2 / pi) * exp(-x**2 / 2)")
 ACTIVATIONS = {name: name for name in ("erf", "relu", "tanh", "linear", "square")}
 ACTIVATIONS |= {"leaky": LEAKY, "softplus": SOFTPLUS}
 every_activation = pytest.mark.parametrize("activation", ACTIVATIONS.values(), ids=ACTIVATIONS)
@@ -120,7 +120,7 @@ def test_quadrature_has_its_stated_accuracy_where_closed_forms_exist(scale):
         averages_for(system).learning(*arguments), relu.Relu().learning(*arguments), strict=True
     )
     assert max(abs(ours - exact).max() for ours, exact in pairs) < 1e-5
-    own_erf = model.replace(activation=("erf(x / sqrt(2))", "sqrt(2 / pi) * exp(-x**2 / 2)"))
+    own_erf = model.replace(activation=OWN_ERF)
     ours, exact = (observables(committee.predict(m, alpha=[0.5])) for m in (own_erf, model))
     assert abs(ours - exact).max() < 1e-6
 
@@ -146,18 +146,17 @@ def test_relu_against_the_peer_simulator():
         assert (abs(theory[ours].values - mean) < case["tolerance"]["sigmas"] * se).all()
 
 
+@pytest.mark.parametrize("engine", ["overlaps", "weights"])
 @pytest.mark.parametrize("adaptive", ["error", "gradient"])
-def test_adaptive_ordering_with_an_activation_that_is_not_compiled_in(adaptive):
-    ordering = committee.Ordering(0.5, adaptive)
-    model = committee.Model(**FIG1, learning_rate=0.2, activation="linear", ordering=ordering)
-    request = {"alpha": [0.5], "n_inputs": 300, "replicas": 256, "seed": 1}
-    first, second = (
-        observables(committee.simulate(model, **request, engine=e)) for e in ("overlaps", "weights")
+def test_a_copy_of_erf_adapts_the_penalty_as_the_compiled_one_does(adaptive, engine):
+    model = committee.Model(**FIG1, learning_rate=0.5, ordering=committee.Ordering(0.5, adaptive))
+    request = {"alpha": [0.5], "n_inputs": 60, "replicas": 2, "seed": 1, "engine": engine}
+    compiled, copied, fixed = (
+        observables(committee.simulate(model.replace(**changes), **request))
+        for changes in ({}, {"activation": OWN_ERF}, {"ordering": committee.Ordering(0.5)})
     )
-    assert largest_z_between(first, second) < 4.5
-    assert largest_z(first, observables(committee.predict(model, alpha=[0.5]))) < 4.5
-    fixed = model.replace(ordering=committee.Ordering(0.5))
-    assert largest_z(first, observables(committee.predict(fixed, alpha=[0.5]))) > 8
+    assert abs(copied - compiled).max() < 1e-6  # the compiled erf is float32
+    assert abs(fixed - compiled).max() > 1e-3
 
 
 def test_kinks_away_from_zero_are_reported():

@@ -58,10 +58,10 @@ def test_engines_agree_on_penalties_schedules_and_switches(option):
 
 
 @njit
-def draws(stream, dof, z):
-    stream, z = as_lanes(stream), as_lanes(z)
-    random.fill_normal_lanes(stream, z, len(z))
-    z[len(z) - 1] = random.chi_square(stream, dof, z[len(z) - 1])
+def draws(streams, dof, z):
+    streams, z = as_lanes(streams), as_lanes(z)
+    random.fill_normal_lanes(streams[0], z, len(z))
+    z[len(z) - 1] = random.chi_square(streams[1], dof, z[len(z) - 1])
 
 
 @given(st.integers(1, 5), st.integers(1, 3), st.integers(0, 40), st.integers(0, 2**32))
@@ -75,7 +75,7 @@ def test_one_step_equals_the_update_of_plain_vectors(K, M, extra, seed):
     runs = committee.simulate(model, alpha=[1 / N], n_inputs=N, replicas=LANES, seed=seed)
 
     xi = np.empty((K + M + 1, LANES))
-    draws(random.seed_streams(seed, overlaps._STREAM_KEY, 0, 1)[0], float(extra), xi)
+    draws(random.seed_streams(seed, overlaps._STREAM_KEY, 0, 2), float(extra), xi)
     xi[-1] **= 0.5
     V = np.pad(overlaps._triangle(Plan(System(model), np.zeros(1), N, 1, 0)), ((0, 0), (0, 1)))
     B, J = V[:M], V[M:]

@@ -1,4 +1,4 @@
-"""The two ways in which tutee compiles a function."""
+"""How tutee compiles a function."""
 
 import hashlib
 import inspect
@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,6 +30,30 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, into the body of its caller."""
     return njit(function, forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+
+
+@intrinsic
+def borrowed(typing: Any, value: Any) -> Any:
+    """``borrowed(x)`` is an array, or a tuple of them, whose references are not counted.
+
+    Numba counts each view and helper argument atomically, which can be half of a hot loop's
+    time. Borrow only a kernel's own arguments: Python keeps those alive.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def uncounted(kind: Any, part: Any) -> Any:
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, part)
+                array.meminfo = array.meminfo.type(None)
+                return array._getvalue()
+            for place, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+                inner = uncounted(member, builder.extract_value(part, place))
+                part = builder.insert_value(part, inner, place)
+            return part
+
+        return uncounted(value, values[0])
+
+    return value(value), emit
 
 
 @cache

@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
 from tutee._kernels.compiler import OPTIONS, helper
-from tutee._kernels.lanes import Lanes, LanesType, convert, horner, reinterpret, where
+from tutee._kernels.lanes import Lanes, LanesType, any_lane, convert, horner, reinterpret, where
 
 
 def _fit(f: Callable[[float], float], low: float, high: float, degree: int) -> tuple[float, ...]:
@@ -98,6 +98,9 @@ def _asin(x: Any) -> Any:
     def asin(x: Any) -> Any:
         size = min(abs(x), 1.0)
         near_one = size > 0.5
+        if not any_lane(near_one):  # the same numbers, without the root
+            z = x * x
+            return x + x * z * horner(z, _ASIN)
         z = where(near_one, 0.5 - 0.5 * size, size * size)
         s = where(near_one, math.sqrt(z), size)
         angle = s + s * z * horner(z, _ASIN)

@@ -27,6 +27,7 @@ from tutee._kernels.lanes import (
 Streams: TypeAlias = NDArray[np.uint64]
 
 _GROUP = 16  # streams seeded by one SeedSequence, which is slow to make
+_TILE = 64  # pairs that stay in the first-level cache
 
 
 def seed_streams(seed: int, key: tuple[int, ...], first: int, count: int) -> Streams:
@@ -46,16 +47,20 @@ def seed_streams(seed: int, key: tuple[int, ...], first: int, count: int) -> Str
 
 
 @helper
+def _xoshiro(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> tuple[Lanes, ...]:
+    """Return 64 random bits in each lane, and the next state."""
+    both = a + d
+    c ^= a
+    d ^= b
+    return ((both << 23) | (both >> 41)) + a, a ^ d, b ^ c, c ^ (b << 17), (d << 45) | (d >> 19)
+
+
+@helper
 def random_bits(stream: Lanes) -> Lanes:
     """Advance the stream and return 64 random bits in each lane."""
     a, b, c, d = stream[0], stream[1], stream[2], stream[3]
-    both = a + d
-    result = ((both << 23) | (both >> 41)) + a
-    c ^= a
-    d ^= b
-    stream[0], stream[1] = a ^ d, b ^ c
-    stream[2], stream[3] = c ^ (b << 17), (d << 45) | (d >> 19)
-    return result
+    bits, stream[0], stream[1], stream[2], stream[3] = _xoshiro(a, b, c, d)
+    return bits
 
 
 @helper
@@ -65,18 +70,49 @@ def uniform(stream: Lanes) -> Lanes:
 
 
 @helper
+def _radius_and_angle(bits: Lanes) -> tuple[Lanes, Lanes]:
+    """Return a uniform on (0, 1] from the top 40 bits, and the low 32 bits, both as float32."""
+    high, low = convert(bits >> 32, np.uint32), convert(bits, np.uint32)
+    fine = convert((high & 1) << 8 | low >> 24, np.float32) + 0.5
+    u = min(convert(high >> 1, np.float32) * 2.0**-31 + fine * 2.0**-40, 1.0)
+    return u, reinterpret(low, np.float32)
+
+
+@helper
+def _on_circle(log_u: Lanes, angle_bits: Lanes) -> tuple[Lanes, Lanes]:
+    radius, low = math.sqrt(-2.0 * log_u), reinterpret(angle_bits, np.int32)
+    sin, cos = functions.sin_cos_pi(convert((low | 1) << 8, np.float32) * 2.0**-32)
+    return radius * sin, reinterpret(reinterpret(radius * cos, np.int32) ^ (low << 31), np.float32)
+
+
+@helper
 def box_muller(bits: Lanes) -> tuple[Lanes, Lanes]:
     """Turn 64 bits into two independent float32 normals.
 
     The radius takes the top 40 bits, so the tails reach 7.5 standard deviations. The angle
     takes 23 bits for a half circle, and the lowest bit picks the half.
     """
-    high, low = convert(bits >> 33, np.int32), convert(bits, np.int32)
-    fine = convert(convert(bits >> 24, np.int32) & 511, np.float32) + 0.5
-    u = min(convert(high, np.float32) * 2.0**-31 + fine * 2.0**-40, 1.0)
-    radius = math.sqrt(-2.0 * functions.log(u))
-    sin, cos = functions.sin_cos_pi(convert((low | 1) << 8, np.float32) * 2.0**-32)
-    return radius * sin, reinterpret(reinterpret(radius * cos, np.int32) ^ (low << 31), np.float32)
+    u, angle_bits = _radius_and_angle(bits)
+    return _on_circle(functions.log(u), angle_bits)
+
+
+@helper
+def fill_pairs(stream: Lanes, out: Lanes, pairs: int) -> None:
+    """Fill the first 2·`pairs` of an array of float32 lanes, as `normal_pair` would.
+
+    Three short passes, unlike one long one, let the processor overlap many pairs.
+    """
+    for first in range(0, pairs, _TILE):
+        tile = range(first, min(first + _TILE, pairs))
+        a, b, c, d = stream[0], stream[1], stream[2], stream[3]
+        for i in tile:
+            bits, a, b, c, d = _xoshiro(a, b, c, d)
+            out[2 * i], out[2 * i + 1] = _radius_and_angle(bits)
+        stream[0], stream[1], stream[2], stream[3] = a, b, c, d
+        for i in tile:
+            out[2 * i] = functions.log(out[2 * i])
+        for i in tile:
+            out[2 * i], out[2 * i + 1] = _on_circle(out[2 * i], out[2 * i + 1])
 
 
 @helper
@@ -137,9 +173,7 @@ def fill_normal(stream: Streams, out: NDArray[np.float32]) -> None:
     """Fill a C-contiguous float32 array of any shape with normals from one whole stream."""
     state, flat = as_lanes(stream), out.reshape(-1)
     whole = flat.size // (2 * LANES) * (2 * LANES)
-    pairs = as_lanes(flat[:whole].reshape(-1, 2, LANES))
-    for i in range(len(pairs)):
-        pairs[i, 0], pairs[i, 1] = normal_pair(state)
+    fill_pairs(state, as_lanes(flat[:whole].reshape(-1, LANES)), whole // (2 * LANES))
     if whole < flat.size:
         rest = np.empty((2, LANES), np.float32)
         pair = as_lanes(rest)

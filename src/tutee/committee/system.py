@@ -153,5 +153,7 @@ def _stages(model: Model) -> list[Stage]:
         if kind != "step" and times[0] <= start < times[-1] and rates[last] != rates[last + 1]:
             forward, back = _SCALES[kind]
             ends = back(np.interp([start, stop], times, forward(rates)))
-        stages.append(Stage(start, stop, int(start >= switch), (ends[0], ends[1]), kind))
+        stages.append(
+            Stage(start, stop, int(start >= switch), (float(ends[0]), float(ends[1])), kind)
+        )
     return stages

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tutee._kernels.compiler import helper, kernel
-from tutee._kernels.lanes import LANES, Lanes, aligned_zeros, as_lanes, splat, total
+from tutee._kernels.compiler import borrowed, helper, kernel
+from tutee._kernels.lanes import LANES, Lanes, aligned_zeros, as_lanes, convert, splat, total
 from tutee._kernels.pool import Job
-from tutee._kernels.random import Streams, fill_normal_lanes, seed_streams, uniform
+from tutee._kernels.random import Streams, fill_normal_lanes, fill_pairs, seed_streams, uniform
 from tutee._settings import Array
 from tutee.committee.activations import activate, evaluate
 from tutee.committee.engines.adaptive import erf_steepness
@@ -42,20 +42,23 @@ class _State(NamedTuple):
 
 
 @helper
-def _dot(a: Lanes, b: Lanes) -> float:
-    """Return the dot product over a's length."""
+def _dot(a: Lanes, i: int, b: Lanes, k: int) -> float:
+    """Return the dot product of a[i] and b[k], over a's length."""
     even = odd = splat(0.0)
-    for n in range(1, len(a), 2):
-        even += a[n - 1] * b[n - 1]
-        odd += a[n] * b[n]
-    if len(a) % 2:
-        even += a[len(a) - 1] * b[len(a) - 1]
+    length = a.shape[1]
+    for n in range(length // 2):
+        even += a[i, 2 * n] * b[k, 2 * n]
+        odd += a[i, 2 * n + 1] * b[k, 2 * n + 1]
+    if length % 2:
+        even += a[i, length - 1] * b[k, length - 1]
     return total(even + odd)
 
 
 @helper
-def _gaussian(stream: Lanes, out: Lanes, last_group: Lanes) -> None:
-    fill_normal_lanes(stream, out, len(out))
+def _gaussian(stream: Lanes, out: Lanes, last_group: Lanes, singles: Lanes) -> None:
+    fill_pairs(stream, singles, (len(out) + 1) // 2)
+    for n in range(len(out)):
+        out[n] = convert(singles[n], np.float64)
     out[len(out) - 1] *= last_group
 
 
@@ -65,7 +68,7 @@ def _overlaps(J: Lanes, B: Lanes, C: Array) -> None:
     K = len(J)
     for i in range(K):
         for a in range(i, len(C)):
-            C[i, a] = C[a, i] = _dot(J[a] if a < K else B[a - K], J[i])
+            C[i, a] = C[a, i] = _dot(J, a, J, i) if a < K else _dot(B, a - K, J, i)
 
 
 @kernel
@@ -77,9 +80,10 @@ def _advance(
     adaptive: bool | None,
     chunk: Chunk,
     records: Records,
-    memory: tuple[Array, Array],
+    memory: tuple[Array, Array, Any],
 ) -> None:
-    batch, C = as_lanes(memory[0]), memory[1]
+    state, table, chunk, memory = borrowed((state, table, chunk, memory))
+    batch, C, singles = as_lanes(memory[0]), memory[1], as_lanes(memory[2])
     size, K, M, rows = len(batch), state.J.shape[1], state.B.shape[1], state.inputs.shape[1]
     groups = (K + M + LANES - 1) // LANES
     units = np.zeros((3, groups * LANES))  # u, g and g′ of the students, then the teachers
@@ -105,12 +109,14 @@ def _advance(
                         for n in range(len(xi)):
                             xi[n] = inputs[row, n]
                     else:
-                        _gaussian(stream, xi, last_group)
+                        _gaussian(stream, xi, last_group, singles)
                         if rule.label_noise > 0:
                             fill_normal_lanes(stream, draw, 1)
                             e = rule.label_noise * cells[1, 0]
-                    for a in range(K + M):
-                        units[0, a] = _dot(J[a] if a < K else B[a - K], xi)
+                    for m in range(M):
+                        units[0, K + m] = _dot(B, m, batch, b)
+                    for i in range(K - 1, -1, -1):  # those updated last are still in the cache
+                        units[0, i] = _dot(J, i, batch, b)
                     for n in range(groups):
                         packed[1, n], packed[2, n] = activate(rule.activation, table, packed[0, n])
                     for a in range(K + M):
@@ -124,7 +130,7 @@ def _advance(
                     beta = erf_steepness(rule, rate, C, v, chunk.teacher_output)
                 if rule.beta > 0:
                     for i in range(K):
-                        lengths[i] = _dot(J[i], J[i])
+                        lengths[i] = _dot(J, i, J, i)
                     ordering_force(lengths, beta, force)
                 for i in range(K):
                     keep = 1.0 - size * (rule.decay + rate * force[i]) / N
@@ -135,7 +141,7 @@ def _advance(
                 if rule.synaptic_noise > 0:
                     deviation = rule.synaptic_noise * math.sqrt(size) / N
                     for i in range(K):
-                        _gaussian(stream, batch[0], last_group)
+                        _gaussian(stream, batch[0], last_group, singles)
                         _scale_and_add(J[i], 1.0, deviation, batch[0])
             done = stop
             if mark < len(chunk.marks):
@@ -182,7 +188,8 @@ class _Replicas:
             _padded(J, N), _padded(B, B.shape[-1]), v, self.beta, streams, inputs, noise
         )
         self._plan = plan
-        self._memory = _padded(np.empty((model.batch_size, 0)), N), system.C.copy()
+        singles = aligned_zeros((N // LANES + 2, LANES), np.float32)
+        self._memory = _padded(np.empty((model.batch_size, 0)), N), system.C.copy(), singles
         adapting = system.K * system.D * (N / 8 + 5 * system.K * system.D)
         example = (N + 100) * (1 + system.D / 4) + adapting * bool(adapts_in_kernel(plan))
         self.update_cost = count * model.batch_size * example

@@ -162,13 +162,17 @@ class Equations:
     def _when(self, alpha: float) -> tuple[int, float, Rule]:
         return self.stage.task, float(self.stage.rate(alpha)), self.rule
 
-    def at(self, alpha: float, state: Array) -> Terms:
-        """Evaluate at one state."""
+    def packed(self, alpha: float, state: Array) -> Array:
+        """Return `at`'s parts as one vector, which begins with the drift and ends in the errors."""
         if self.rule.activation != ERF:
-            return Terms(*(part[:, 0] for part in self.at_many(alpha, state[None])))
+            return np.concatenate(self.at_many(alpha, state[None]))[:, 0]
         out = np.zeros(self._size)
         _erf_floats(np.ascontiguousarray(state), self._fixed, *self._when(alpha), out)
-        return self._terms(out)
+        return out
+
+    def at(self, alpha: float, state: Array) -> Terms:
+        """Evaluate at one state."""
+        return self._terms(self.packed(alpha, state))
 
     def at_many(self, alpha: float, states: Array) -> Terms:
         """Evaluate at each row of `states`; the parts end in an axis for the rows."""

@@ -9,9 +9,12 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 from numpy.typing import NDArray
 
-from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.compiler import OPTIONS, helper, kernel
+from tutee._kernels.lanes import LANES, as_lanes
 from tutee._settings import Array
 from tutee.committee.theory.averages import Products
 from tutee.committee.theory.jets import scratch
@@ -20,13 +23,13 @@ _TWO_OVER_PI = 2 / math.pi
 
 
 @helper
-def tilt(C: Any, a: int, X: Any) -> Any:
-    """Set X to C tilted by g′(u_a), and return z_a. X must not be C."""
-    inverse = 1.0 / (1.0 + C[a, a])
+def tilt(C: Any, row: Any, variance: Any, X: Any) -> Any:
+    """Set X to C tilted by g′(u_a), given C's row a and C_aa; return z_a. X must not be C."""
+    inverse = 1.0 / (1.0 + variance)
     for b in range(len(C)):
-        weight = C[a, b] * inverse
+        weight = row[b] * inverse
         for c in range(b + 1):
-            X[b, c] = X[c, b] = C[b, c] - weight * C[a, c]
+            X[b, c] = X[c, b] = C[b, c] - weight * row[c]
     return math.sqrt(_TWO_OVER_PI * inverse)
 
 
@@ -48,7 +51,7 @@ def slope_product(C: Any, a: int, b: int) -> Any:
 @helper
 def quadratic(A: Any, s: Any) -> Any:
     """Return sᵀAs for a symmetric A."""
-    result = s[0] - s[0]
+    result = A[0, 0] - A[0, 0]
     for a in range(len(s)):
         row = 0.5 * s[a] * A[a, a]
         for b in range(a):
@@ -58,22 +61,56 @@ def quadratic(A: Any, s: Any) -> Any:
 
 
 @helper
+def _gated_square(C: Any, row: Any, variance: Any, s: Any, noise: float, work: Any) -> Any:
+    """Return ⟨g′_a e²⟩, given C's row a and C_aa."""
+    z = tilt(C, row, variance, work[0])
+    output_products(work[0], work[1], work[2, 0])
+    return z * (quadratic(work[1], s) + noise)
+
+
+def _gated_squares(C: Any, s: Any, noise: float, out: Any) -> None:
+    """In compiled code, set out[k] = ⟨g′_k e²⟩."""
+    raise TypeError("_gated_squares is for compiled code")
+
+
+@overload(_gated_squares, jit_options=OPTIONS)
+def _choose_gated_squares(C: Any, s: Any, noise: Any, out: Any) -> Any:
+    def one_by_one(C: Any, s: Any, noise: Any, out: Any) -> None:
+        work = scratch(C, (3, len(C), len(C)))
+        for k in range(len(out)):
+            out[k] = _gated_square(C, C[k], C[k, k], s, noise, work)
+
+    def in_lanes(C: Any, s: Any, noise: Any, out: Any) -> None:
+        cells, rows = np.empty((3, len(C), len(C), LANES)), np.zeros((len(C) + 1, LANES))
+        for first in range(0, len(out), LANES):
+            count = min(LANES, len(out) - first)
+            for lane in range(count):
+                rows[len(C), lane] = C[first + lane, first + lane]
+                for b in range(len(C)):
+                    rows[b, lane] = C[first + lane, b]
+            lanes, work = as_lanes(rows), as_lanes(cells)
+            work[0, 0, 0] = _gated_square(C, lanes, lanes[len(C)], s, noise, work)
+            for lane in range(count):
+                out[first + lane] = cells[0, 0, 0, lane]
+
+    return in_lanes if C.dtype == types.float64 else one_by_one
+
+
+@helper
 def averages(C: Any, s: Any, students: int, noise_variance: float) -> tuple[Any, Any, Any]:
     """Return I2[a, b] = ⟨g_a g_b⟩, U[i, b] = ⟨g′_i e u_b⟩ and G[i, k] = ⟨g′_i g′_k e²⟩."""
     size = len(C)
     U, G = scratch(C, (students, size)), scratch(C, (students, students))
-    I2, once, twice = scratch(C, C.shape), scratch(C, C.shape), scratch(C, C.shape)
-    scale = scratch(C, (size,))
+    I2, once, scale = scratch(C, C.shape), scratch(C, C.shape), scratch(C, (size,))
     for i in range(students):
-        z = tilt(C, i, once)
+        z = tilt(C, C[i], C[i, i], once)
         for c in range(size):
             weight = s[c] * slope_product(C, i, c)
             for b in range(size):
                 U[i, b] += weight * once[b, c]
+        _gated_squares(once, s, noise_variance, scale[: i + 1])
         for k in range(i + 1):
-            Z = z * tilt(once, k, twice)
-            output_products(twice, I2, scale)
-            G[i, k] = G[k, i] = Z * (quadratic(I2, s) + noise_variance)
+            G[i, k] = G[k, i] = z * scale[k]
     output_products(C, I2, scale)
     return I2, U, G
 
@@ -83,7 +120,7 @@ def _tilted(C: Array, indices: NDArray[np.int64], Z: Array, X: Array) -> None:
     for n in range(len(indices)):
         Z[n], source = 1.0, C
         for a in indices[n]:
-            Z[n] *= tilt(source, a, X[n])
+            Z[n] *= tilt(source, source[a], source[a, a], X[n])
             source = X[n].copy()
 
 

@@ -54,6 +54,7 @@ class _Follower:
     def __init__(self, system: System, stage: Stage, kept: Indices, copies: Indices) -> None:
         self.equations, self.stage = Equations(system, stage), stage
         self.kept, self.copies = kept, copies
+        self._error_place = stage.task - len(system.teacher_outputs)
         self.loosest = averages_for(system).tolerance
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
         exact = system.rule.adaptive == FIXED and self.loosest < 1e-10
@@ -61,9 +62,9 @@ class _Follower:
         self.state, self.error, self.highest = np.empty(0), 1.0, 0.0
 
     def _drift(self, alpha: float, state: Array) -> Array:
-        terms = self.equations.at(alpha, state[self.copies])
-        self.error = terms.errors[self.stage.task]
-        return terms.drift[self.kept]
+        terms = self.equations.packed(alpha, state[self.copies])
+        self.error = terms[self._error_place]
+        return terms[self.kept]
 
     def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
         state = self.state[self.copies]
