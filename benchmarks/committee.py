@@ -1,19 +1,28 @@
 """Committee machines against the NumPy baseline: whole calls, once compiled, best of three."""
 
 import time
+import tracemalloc
 from functools import partial
 
 import numpy as np
 from numpy_baseline import best_cpu_seconds, time_committee
 
 from tutee import committee
+from tutee._kernels.random import fill_normal, seed_streams
 
 N = 1000
 ENGINES = (  # engine, K = M, replicas, alpha, target ratio
-    ("overlaps", 2, 1024, 20, 900),
-    ("overlaps", 8, 1024, 4, 200),
-    ("weights", 2, 16, 20, 12),
-    ("weights", 8, 16, 10, 8),
+    ("overlaps", 2, 1024, 20, 1800),
+    ("overlaps", 8, 1024, 4, 400),
+    ("weights", 2, 16, 20, 22),
+    ("weights", 8, 16, 10, 14),
+)
+THEORIES = (  # K = M, alpha, n_inputs, target in baseline examples
+    (2, 200, None, 800),
+    (8, 200, None, 2000),
+    (2, 20, N, 1e4),
+    (5, 20, N, 3e5),
+    (8, 20, N, 3e6),
 )
 
 
@@ -39,29 +48,68 @@ def wall_seconds(work):
     return time.perf_counter() - start
 
 
-def main():
+def normal_nanoseconds():
+    stream, out = seed_streams(0, (), 0, 1)[0], np.empty(2**13, np.float32)
+    return 1e6 * cpu_seconds(lambda: [fill_normal(stream, out) for _ in range(1000)]) / out.size
+
+
+def engines():
     for engine, k, replicas, alpha, target in ENGINES:
-        seconds = cpu_seconds(simulation(k, alpha, replicas=replicas, engine=engine))
-        each, baseline = 1e9 * seconds / (replicas * alpha * N), time_committee(k, N)
+        seconds = cpu_seconds(simulation(k, alpha, replicas=replicas, engine=engine), 5)
+        each, baseline = 1e9 * seconds / (replicas * alpha * N), time_committee(k, N, 5)
+        normals = N if engine == "weights" else 2 * k + 2
         print(
-            f"{engine}, K = M = {k}, {replicas} replicas: {each:.1f} ns per example, "
+            f"{engine}, K = M = {k}, {replicas} replicas: {each:.1f} ns per example "
+            f"({normals * normal_nanoseconds():.1f} for random numbers), "
             f"{baseline / each:.1f} times the baseline (target {target})"
         )
-
     one, two = (
         min(wall_seconds(simulation(2, 100, replicas=1024, threads=threads)) for _ in range(3))
         for threads in (1, 2)
     )
     print(f"two threads: {one / two:.2f} times one (target 1.7)")
+    for k, alpha in ((2, 500), (3, 1500)):
+        work = simulation(k, alpha, replicas=1000, n_inputs=10**9, engine="diffusion")
+        simulation(k, 1, engine="diffusion")()
+        seconds = best_cpu_seconds(work, 1)
+        print(f"diffusion, K = M = {k}, 1000 replicas to alpha = {alpha}, N = 1e9: {seconds:.1f} s")
 
-    example = 1e-9 * time_committee(2, N)
-    for k, alpha, n_inputs in ((2, 200, None), (8, 200, None), (2, 20, N), (5, 20, N), (8, 20, N)):
+
+def theory():
+    for k, alpha, n_inputs, target in THEORIES:
         work = partial(committee.predict, model(k), alpha=alpha, n_inputs=n_inputs, progress=False)
-        seconds = cpu_seconds(work, 1 if n_inputs and k > 2 else 3)
+        seconds = best_cpu_seconds(work, 1) if n_inputs and k > 2 else cpu_seconds(work, 7)
         print(
             f"{'1/N' if n_inputs else 'N → ∞'} theory to alpha = {alpha}, K = M = {k}: "
-            f"{seconds:.3g} s, the time of {seconds / example:.3g} baseline examples"
+            f"{seconds:.3g} s, or {1e9 * seconds / time_committee(2, N):.3g} baseline examples "
+            f"(target {target:g})"
         )
 
-    seconds = cpu_seconds(simulation(2, 500, replicas=1000, n_inputs=10**9, engine="diffusion"), 1)
-    print(f"diffusion, K = M = 2, 1000 replicas to alpha = 500 at N = 1e9: {seconds:.1f} s")
+
+def growth():
+    """Time and peak memory at ten times each size. N grows at a fixed count of examples."""
+    for engine, replicas, alpha in (("overlaps", 256, 10), ("weights", 8, 5), ("diffusion", 64, 1)):
+        base = {"k": 2, "alpha": alpha, "n_inputs": N, "replicas": replicas, "engine": engine}
+        changes = {
+            "base": {},
+            "N": {"n_inputs": 10 * N, "alpha": alpha / (1 if engine == "diffusion" else 10)},
+            "K = M": {"k": 20},
+            "replicas": {"replicas": 10 * replicas},
+            "steps": {"alpha": 10 * alpha},
+        }
+        found = {}
+        for name, change in changes.items():
+            seconds = best_cpu_seconds(work := simulation(**base | change), 2)
+            tracemalloc.start()
+            work()
+            found[name] = seconds, tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+        seconds, megabytes = found.pop("base")
+        parts = (f"{n} {t / seconds:.1f} ({peak:.1f} MB)" for n, (t, peak) in found.items())
+        print(f"{engine}, {megabytes:.1f} MB; time at ten times: {', '.join(parts)}")
+
+
+def main():
+    engines()
+    theory()
+    growth()

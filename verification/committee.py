@@ -1,19 +1,23 @@
 """Long comparisons for committee machines: with the 1/N theory, between engines, of escapes."""
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 from tutee import committee
+from tutee.plots import style
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from committee_cases import OPTIONS, largest_z, largest_z_between, observables, with_option
 
 NOISE_OPTIONS = list(OPTIONS)[:6]
+TIMES = 0.5, 1, 2, 4, 8
 
 
+@cache
 def _error_against_theory(option, n_inputs, replicas, alpha):
     """Return the z-scores of the mean error with and without the shift, and the spread's ratio."""
     request = {"alpha": alpha, "n_inputs": n_inputs}
@@ -27,22 +31,38 @@ def _error_against_theory(option, n_inputs, replicas, alpha):
 
 def mean_and_spread():
     for option in NOISE_OPTIONS:
-        corrected, limit, _ = _error_against_theory(option, 100, 200_000, [0.5, 1, 2, 4, 8])
+        corrected, limit, _ = _error_against_theory(option, 100, 200_000, TIMES)
         corrected, limit = abs(corrected).max(), abs(limit).max()
         yield (
             f"mean error, {option}, N = 100: |z| ≤ {corrected:.1f} with the shift (under 4.5), "
             f"{limit:.1f} without (over 8)",
             corrected < 4.5 and limit > 8,
         )
-        miss = abs(_error_against_theory(option, 1000, 8000, [0.5, 1, 2, 4, 8])[2] - 1).max()
+        miss = abs(_error_against_theory(option, 1000, 8000, TIMES)[2] - 1).max()
         yield f"spread, {option}, N = 1000: within {miss:.1%} of error_std (10%)", miss < 0.1
     misses = [
-        abs(_error_against_theory("plain", size, 40_000, [4])[2] - 1).item() for size in (10, 1000)
+        abs(_error_against_theory("plain", size, 40_000, (4,))[2] - 1).item() for size in (10, 1000)
     ]
     yield (
         "spread, plain: {:.1%} from error_std at N = 10, {:.1%} at N = 1000".format(*misses),
         misses[1] < min(misses[0], 4.5 / np.sqrt(80_000)),
     )
+
+
+def z_figure():
+    """Draw the z-scores of the mean error, with the 1/N shift and without."""
+    figure, axes = style.panels(1, 2)
+    for which, (ax, heading) in enumerate(zip(axes, ("with", "without"), strict=True)):
+        ax.axhspan(-4.5, 4.5, color=style.GREY, alpha=0.2, linewidth=0, label="± 4.5")
+        for option, colour, marker in zip(
+            NOISE_OPTIONS, style.COLOURS, style.MARKERS, strict=False
+        ):
+            z = _error_against_theory(option, 100, 200_000, TIMES)[which]
+            ax.plot(TIMES, z, color=colour, marker=marker, label=option)
+        ax.set(xlabel=r"$\alpha$", ylabel="simulation − theory, in standard errors")
+        style.heading(ax, f"Mean error at N = 100, {heading} the 1/N shift")
+    style.legend(axes[1])
+    return figure
 
 
 def gradient_rule_past_its_kink():

@@ -117,8 +117,7 @@ def new(
     if name is None:
         print("\n".join(known))
     elif name in known:
-        text = family(name).template if name in NAMES else published(name).text
-        sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 whatever the console uses
+        print(family(name).template if name in NAMES else published(name).text, end="")
     else:
         raise InputError(f'There is no template "{name}". {suggest(name, known)}')
 
@@ -137,6 +136,8 @@ def plot(
 
 def main() -> None:
     """Run the command line. Refused input exits with 2, a failure to write with 1."""
+    # Summaries have Greek letters, and `tutee new > FILE` must give UTF-8 in any locale.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = app()
     except (InputError, OSError, MemoryError) as error:

@@ -22,7 +22,8 @@ def z_with_and_without_shift(model, alpha, n_inputs, replicas):
 def test_ensemble_mean_needs_the_finite_size_term(option):
     # The gradient rule has a kink at 0.96, where the expansion needs a larger N: see verification.
     alpha = [0.25, 0.5] if option == "gradient rule" else [0, 0.5, 1, 2]
-    corrected, limit = z_with_and_without_shift(with_option(option), alpha, 100, 100_000)
+    replicas = 200_000 if option == "synaptic noise" else 100_000  # it widens the spread
+    corrected, limit = z_with_and_without_shift(with_option(option), alpha, 100, replicas)
     assert corrected < 4.5
     assert limit > 8
 

@@ -71,7 +71,9 @@ def predict(
             attrs["trusted_until"] = finite.trusted_until
         elif size:
             notes.append(f"There is no 1/N theory for {obstacle}; this is the limit N → ∞.")
+    attrs["label"] = "theory, N → ∞" + ", small η" * request.small_rate
     if model.inputs is not None or model.training_examples:
+        attrs["label"] += ", fresh Gaussian inputs"
         notes.append("The theory is that of fresh Gaussian inputs, not of this training set.")
     result = datasets.dataset(system, times, size, variables, attrs)
     for note in notes:

@@ -136,7 +136,7 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     if (theory := groups.get("theory")) is not None:
         # Plain arrays: through xarray this would be a good part of a small point's cost.
         last = {name: variable.values[-1] for name, variable in theory.variables.items()}
-        found["limit"] = last["error"], "theory, N → ∞"
+        found["limit"] = last["error"], theory.attrs["label"]
         if "trusted" in last:
             corrected = last["error"] + last["error_shift"] if last["trusted"] else np.nan
             found["corrected"] = corrected, "1/N theory, where trusted"

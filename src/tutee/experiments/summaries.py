@@ -82,4 +82,6 @@ def _outcome_table(outcome: xr.Dataset) -> Table:
     title = outcome.attrs.get("quantity", "outcome").capitalize()
     if len(rows) < series[0].size:
         title += f" ({len(rows)} of {series[0].size} rows)"
-    return Table(title, (*labels, *(each.attrs.get("long_name", "") for each in series)), rows)
+    return Table(
+        title, (*labels, *(each.attrs.get("long_name", str(each.name)) for each in series)), rows
+    )

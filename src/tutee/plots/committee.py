@@ -1,6 +1,5 @@
 """Panels for committee machines. Each takes a prediction, a simulation, or both."""
 
-import json
 from typing import Any, Literal
 
 import numpy as np
@@ -23,15 +22,13 @@ _MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
 _LOWEST_ERROR = 1e-15  # what lies below is rounding
 
 
-def _settings(result: xr.Dataset) -> dict[str, Any]:
-    return json.loads(result.attrs["provenance"])
-
-
 def _limit_label(theory: xr.Dataset) -> str:
-    settings = _settings(theory)
-    label = r"theory, $N \to \infty$" + (r", small $\eta$" * settings["run"]["small_rate"])
-    other_data = settings["model"]["inputs"] or settings["model"]["training_examples"]
-    return label + ", fresh Gaussian inputs" * bool(other_data)
+    return theory.attrs.get("label", "theory, N → ∞")
+
+
+def _size(result: xr.Dataset) -> int:
+    """Return N, which in a point of a sweep may be a coordinate."""
+    return int(result["n_inputs"] if "n_inputs" in result else result.attrs["n_inputs"])
 
 
 def _points(ax: Axes, x: Any, mean: Any, error: Any, colour: str, **options: Any) -> None:
@@ -49,7 +46,8 @@ def _finish(ax: Axes, theory: xr.Dataset | None, x: Any, time: Time, *, label: b
     if x[-1] > x[0]:
         ax.set_xlim(x[0], x[-1])
     if theory is not None and "trusted" in theory and not theory.trusted.all():
-        start = np.interp(theory.attrs["trusted_until"], theory.alpha, x)
+        last = theory.alpha.values[theory.trusted.values == 1].max(initial=0)
+        start = np.interp(theory.attrs.get("trusted_until", last), theory.alpha, x)
         text = "warning: 1/N theory not trusted" if label else None
         ax.axvspan(start, x[-1], color=style.ORANGE, alpha=0.13, linewidth=0, label=text, zorder=0)
 
@@ -94,7 +92,7 @@ def error(
         ax.add_collection(bundle, autolim=False)
         ax.plot([], [], color=style.SKY, linewidth=0.8, label=f"single runs ({len(single)} shown)")
     if runs is not None:
-        label = f"mean of {replica_count(runs)} runs ± s.e., $N$ = {runs.attrs['n_inputs']}"
+        label = f"mean of {replica_count(runs)} runs ± s.e., $N$ = {_size(runs)}"
         if diverged := int(runs.diverged.sum()):
             label += f"\nwarning: {diverged} diverged"
         _points(ax, x, found["mean"], found.standard_error, style.BLUE, label=label)
@@ -124,17 +122,17 @@ def correction(
     Under a schedule, or with η = 0, it is not divided by η.
     """
     ax, x, found = style.axes_or_current(ax), theory[time].values, compare(theory, runs)
-    rate = _settings(theory)["model"]["learning_rate"]
-    divided = isinstance(rate, float) and rate > 0
+    rate = theory.tau.values[-1] / (theory.alpha.values[-1] or 1)
+    divided = bool(rate > 0) and np.allclose(theory.tau, rate * theory.alpha, rtol=1e-9, atol=0)
     scale = 1 / rate if divided else 1.0
-    shift = theory.error_shift * theory.attrs["n_inputs"] * scale
+    shift = theory.error_shift * _size(theory) * scale
     ax.axhline(0, color=style.GREY, linewidth=0.6)
     ax.plot(x, shift.where(theory.trusted), color=style.VERMILION, label="1/N theory")
     if runs is not None:
-        scale *= runs.attrs["n_inputs"]
+        scale *= _size(runs)
         with np.errstate(invalid="ignore"):
             measured = scale * (found["mean"] - found.limit)
-        label = f"simulation ± s.e., $N$ = {runs.attrs['n_inputs']}"
+        label = f"simulation ± s.e., $N$ = {_size(runs)}"
         _points(ax, x, measured, scale * found.standard_error, style.BLUE, label=label)
     if not theory.trusted.all():
         ax.set_ylim(ax.get_ylim())  # what is not trusted does not set the scale

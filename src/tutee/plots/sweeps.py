@@ -60,7 +60,7 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
         part = outcome.isel({by: position}) if by else outcome
         for name, dashes in zip(_series(part), ("--", "-", ":"), strict=False):
             y = _drawable(part[name].values)
-            about = part[name].attrs.get("long_name") if position == 0 else None
+            about = part[name].attrs.get("long_name", name) if position == 0 else None
             if name == "simulated":
                 errors = np.nan_to_num(part.standard_error.values, posinf=0)
                 options = {"marker": marker, "label": about and f"{about} ± s.e.", **style.POINTS}
@@ -84,7 +84,8 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
     if np.isfinite(outcome[_series(outcome)].to_dataarray()).any():
         ax.set_yscale("log")
     ax.set(xlabel=label, ylabel=outcome.attrs.get("quantity"))
-    style.legend(ax)
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "ncols": 2}
+    style.legend(ax, **below if by else {})
     return ax
 
 

@@ -39,10 +39,12 @@ def ties(system: System) -> tuple[Indices, Indices]:
     colour = _classes(system.C, unit[:, None], unit, np.eye(D) * rule.synaptic_noise)
     generator = np.random.default_rng(0)
     while True:
+        own = colour.diagonal()
+        if len(set(own)) == D:  # no two units are alike
+            return np.arange(system.P), np.arange(system.P)
         labels = generator.integers(2**64, size=(5, colour.max() + 1), dtype=np.uint64)
         ac, bc, ad, bd, cd = labels[:, colour]
         around = np.array([((ac[a] * bc) @ cd * ad[a] * bd).sum(axis=1) for a in index])
-        own = colour.diagonal()
         finer = _classes(colour, around, own[:, None], own)
         if finer.max() == colour.max():
             break

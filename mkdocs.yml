@@ -1,0 +1,45 @@
+site_name: tutee
+site_description: Predict and simulate how size and noise shape teacher-student learning
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            heading_level: 3
+            members_order: source
+nav:
+  - A first result: index.md
+  - Guides:
+      - Is my N large enough?: guides/input-dimension.md
+      - How long is the plateau?: guides/plateau.md
+      - Which size is best?: guides/best-size.md
+      - How do I run a sweep?: guides/sweeps.md
+  - Gallery: gallery.md
+  - Committee machines:
+      - Models and engines: committee.md
+      - Mathematics: committee-theory.md
+      - Other conventions: conventions.md
+  - Noisy plasticity:
+      - Models and diagnostics: plasticity.md
+      - Your own networks: own-networks.md
+      - Mathematics: plasticity-theory.md
+      - Results: plasticity-results.md
+  - Reference:
+      - Commands and files: files.md
+      - API: api.md
+      - Performance: performance.md
+      - Verification: verification.md
+      - Map of the code: code.md
