@@ -13,7 +13,7 @@ from tutee import InputError
 from tutee.cli import app
 from tutee.experiments import store
 from tutee.experiments.families import family
-from tutee.experiments.file import parse, read
+from tutee.experiments.file import load, parse, read
 from tutee.published.catalogue import CATALOGUE, published
 
 pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
@@ -64,7 +64,7 @@ def test_own_data_from_npy_and_npz(tmp_path):
 
     np.save(tmp_path / "u.npy", np.where(inputs[:20] > 1, np.nan, 0))
     with pytest.raises(InputError, match=r"\[plasticity\] inputs has NaN"):
-        read(tmp_path / "file.toml")
+        read(tmp_path / "file.toml").experiment()
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_the_manual_runs(capsys):
 
 def test_the_examples_are_valid():
     paths = list((ROOT / "examples").glob("plasticity*.toml"))
-    assert paths and {read(path).family for path in paths} == {"plasticity"}
+    assert paths and {read(path).experiment().family for path in paths} == {"plasticity"}
 
 
 # Each published experiment at a fraction of its size: (model, run, its verdicts by claim)
@@ -150,7 +150,7 @@ def test_published_experiments_are_judged_from_their_stored_results(name, tmp_pa
     paper = published(name)
     experiment = parse(paper.text).changed(model, **run)
     groups = paper.compute(experiment, False)
-    store.write(tmp_path, store.Result(groups, experiment.attrs()))
+    store.write(tmp_path, store.Result(groups, load(paper.text).attrs(experiment.run.seed)))
     stored = store.read(tmp_path).groups
     claims = paper.judge(stored)
     assert claims == paper.judge(groups)

@@ -137,13 +137,14 @@ def test_edge_cases_come_with_their_reason(gammas, published, corrected, reason)
         ({"examples": 30}, "too few"),
         ({"teacher": [3, 2], "students": [[3, 2], [6, 4]]}, "fewer than 20 directions"),
         ({"rule": Rule(gamma1=0.05, gamma2=0.03, gamma3=0.001, memory=0.995)}, "200 steps"),
-        ({"rule": Rule(gamma1=0.5, gamma2=0.6, gamma3=0.001)}, "many steps"),
+        ({"rule": Rule(gamma1=0.5, gamma2=0.6, gamma3=0.001)}, "within 5 steps"),
         ({"rule": RULE.replace(gamma1=0)}, "nothing is learnt"),
     ],
 )
 def test_failed_assumptions_are_named(change, reason):
-    with pytest.warns(TuteeWarning, match=reason):
-        assert not predict(LINEAR.replace(**change)).trusted.any()
+    with pytest.warns(TuteeWarning):
+        found = predict(LINEAR.replace(**change))
+    assert reason in found.attrs["warnings"] and not found.trusted.any()
 
 
 def test_lifts_of_unequal_proportions_are_pointed_out():

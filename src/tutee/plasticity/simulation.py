@@ -1,7 +1,7 @@
 """`simulate`: ensembles of students of several sizes, on threads."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from typing import Any, cast
 
@@ -136,7 +136,9 @@ class _Ensemble:
         self.engine = _ENGINES[request.engine]
         shape, cycles = (len(model.students), request.replicas), request.cycles
         self.threads = min(thread_count(request.threads), shape[0] * shape[1])
-        self.task = lru_cache(2 * self.threads)(self._task)
+        assert request.seed is not None
+        self.new_task = partial(Task, model, request.seed)
+        self.task = lru_cache(2 * self.threads)(self.new_task)  # a replica's students share it
         last = int(cycles[-1])
         self.measured = np.union1d(cycles, [0, *range(max(0, last + 1 - FINAL_CYCLES), last + 1)])
         self.recorded = self.measured.searchsorted(cycles)
@@ -156,10 +158,6 @@ class _Ensemble:
         self.constant_error = np.empty(request.replicas)
         self.bases: dict[int, Array] = {}
 
-    def _task(self, replica: int, unrelated: bool = False) -> Task:
-        assert self.request.seed is not None
-        return Task(self.model, self.request.seed, replica, unrelated)
-
     def run(self, shown: bool) -> None:
         model, replicas = self.model, range(self.request.replicas)
         before = model.pretraining + 1 if model.pretraining and self.starts is None else 0
@@ -174,7 +172,7 @@ class _Ensemble:
         run_jobs(jobs, self.threads, Progress("simulation", work, shown=shown))
 
     def _pretrain(self, replica: int, sizes: tuple[int, ...]) -> tuple[Run, Job]:
-        task = self._task(replica, unrelated=True)
+        task = self.new_task(replica, unrelated=True)
         run = Run(
             Problem(task, sizes), task.draw_weights(sizes), np.array([self.model.pretraining])
         )
