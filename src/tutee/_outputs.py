@@ -104,6 +104,9 @@ def _report(
     if tally := summaries.tally(result):
         report.paragraph(tally)
     report.image(png)
+    if notes:
+        report.heading("Warnings")
+        report.warnings(_first(notes, _MOST_REPORTED, "result.nc"))
     if claims:
         report.heading("Claims")
         report.table(("Claim", "Measured", "Verdict"), (tuple(c.values()) for c in claims))
@@ -112,9 +115,6 @@ def _report(
     for table in tables:
         report.paragraph(table.title)
         report.table(table.header, table.rows)
-    if notes:
-        report.heading("Warnings")
-        report.warnings(_first(notes, _MOST_REPORTED, "result.nc"))
     report.heading("Settings")
     records = (group.attrs.get("provenance") for group in result.groups.values())
     report.code(

@@ -1,5 +1,6 @@
 """The command line. Heavy modules are imported inside the commands, to keep --help quick."""
 
+import gc
 import os
 import shlex
 import sys
@@ -138,6 +139,7 @@ def main() -> None:
     """Run the command line. Refused input exits with 2, a failure to write with 1."""
     # Summaries have Greek letters, and `tutee new > FILE` must give UTF-8 in any locale.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # the default spends a tenth of a small run on the imports' objects
     try:
         status = app()
     except (InputError, OSError, MemoryError) as error:
@@ -148,4 +150,5 @@ def main() -> None:
     if status == 130:  # Ctrl-C: do not wait for a thread that is compiling
         print("Interrupted. Earlier results are untouched.", file=sys.stderr, flush=True)
         os._exit(status)
+    gc.freeze()  # nor are they worth collecting at exit
     sys.exit(status)

@@ -53,6 +53,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        cause = error.strerror or error
+        raise OSError(f"Cannot write {path}: {cause}. What was stored before is whole.") from error
     finally:
         scratch.unlink(missing_ok=True)
 

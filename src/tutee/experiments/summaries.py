@@ -53,7 +53,7 @@ def warnings(result: Result) -> list[str]:
             if line not in reason:
                 places["Warning", line].append(where)
     return [
-        f"{kind} ({first}{f', and {len(others)} more points' * bool(others)}): {text}"
+        f"{kind} ({first}{f', and {len(others)} more' * bool(others)}): {text}"
         for (kind, text), (first, *others) in sorted(places.items(), key=lambda each: each[0][0])
     ]
 
