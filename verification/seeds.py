@@ -1,4 +1,4 @@
-"""The tests whose outcome depends on sampling, on twenty other seeds."""
+"""The tests marked "statistical", on twenty other seeds."""
 
 import re
 import subprocess
@@ -6,28 +6,6 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SUITES = {
-    "generator and committee": (
-        "tests/kernels/test_random.py",
-        *(
-            f"tests/committee/test_{name}.py"
-            for name in (
-                "reference_simulation",
-                "finite_size",
-                "engines",
-                "training_data",
-                "plateaus",
-            )
-        ),
-        "tests/committee/test_activations.py::test_engines_follow_the_limit",
-        "tests/committee/test_activations.py::test_relu_against_the_peer_simulator",
-    ),
-    "plasticity": (
-        "tests/plasticity/test_acceptance.py",
-        "tests/plasticity/test_measures.py",
-        "tests/plasticity/test_prediction.py",
-    ),
-}
 
 
 def pytest(*arguments, **options):
@@ -39,8 +17,7 @@ def pytest(*arguments, **options):
     return re.findall(r"^FAILED (.*?)(?: - .*)?$", done.stdout, re.M), done.stdout.splitlines()[-1]
 
 
-def checks():
-    for name, tests in SUITES.items():
-        for seed in range(1, 21):
-            failed, summary = pytest(f"--reseed={seed}", *tests)
-            yield " ".join([f"{name}, seed {seed}: {summary}", *failed]), not failed
+def checks(seeds=range(1, 21)):
+    for seed in seeds:
+        failed, summary = pytest(f"--reseed={seed}", "-m", "statistical")
+        yield " ".join([f"seed {seed}: {summary}", *failed]), not failed

@@ -127,6 +127,7 @@ def test_quadrature_has_its_stated_accuracy_where_closed_forms_exist(scale):
 
 @every_activation
 @pytest.mark.parametrize("engine", ["overlaps", "weights", "diffusion"])
+@pytest.mark.statistical
 def test_engines_follow_the_limit(activation, engine):
     model = committee.Model(**FIG1, learning_rate=0.1, activation=activation)
     runs = committee.simulate(model, alpha=[1], n_inputs=2000, replicas=48, seed=1, engine=engine)
@@ -135,6 +136,7 @@ def test_engines_follow_the_limit(activation, engine):
     assert largest_z(observables(runs), limit[1:]) > 8
 
 
+@pytest.mark.statistical
 def test_relu_against_the_peer_simulator():
     (case,) = PEERS["simulation_cases"]
     model, N = peer_model(case["inputs"]), case["inputs"]["N"]

@@ -41,18 +41,21 @@ def smallest_p_value(first, second):
 
 @pytest.mark.parametrize("n_inputs", [5, 6, 7, 10, 100])
 @pytest.mark.parametrize("option", ["plain", "all four", "random start"])
+@pytest.mark.statistical
 def test_engines_agree_in_distribution(option, n_inputs):
     first, second = both_engines(with_option(option), n_inputs, 8000)
     assert largest_z_between(first, second) < 4.5
     assert smallest_p_value(first, second) > 1e-4
 
 
+@pytest.mark.statistical
 def test_that_comparison_tells_one_more_dimension_apart():
     first, second = (both_engines(with_option("plain"), n, 8000, [1])[n - 5] for n in (5, 6))
     assert smallest_p_value(first, second) < 1e-4
 
 
 @pytest.mark.parametrize("option", list(OPTIONS)[6:])
+@pytest.mark.statistical
 def test_engines_agree_on_penalties_schedules_and_switches(option):
     assert largest_z_between(*both_engines(with_option(option), 20, 4000)) < 4.5
 
@@ -150,6 +153,7 @@ def test_divergence_is_flagged_and_no_mean_skips_it(engine):
     assert not np.isnan(runs.error).any()
 
 
+@pytest.mark.statistical
 def test_one_input_dimension_matches_a_plain_loop():
 
     model = committee.Model.from_weights([[0.3], [-0.2]], [[1.0]], learning_rate=0.5)
@@ -163,6 +167,7 @@ def test_one_input_dimension_matches_a_plain_loop():
 
 
 @pytest.mark.parametrize("option", ["all four", "random start", "switch", "ramp", "penalty"])
+@pytest.mark.statistical
 def test_diffusion_has_the_mean_and_covariance_of_the_theory(option):
     model, request = with_option(option), {"alpha": [0.33, 2.5], "n_inputs": 10**5}
     theory = committee.predict(model, **request)

@@ -19,6 +19,7 @@ def z_with_and_without_shift(model, alpha, n_inputs, replicas):
 
 
 @pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.statistical
 def test_ensemble_mean_needs_the_finite_size_term(option):
     # The gradient rule has a kink at 0.96, where the expansion needs a larger N: see verification.
     alpha = [0.25, 0.5] if option == "gradient rule" else [0, 0.5, 1, 2]
@@ -28,6 +29,7 @@ def test_ensemble_mean_needs_the_finite_size_term(option):
     assert limit > 8
 
 
+@pytest.mark.statistical
 def test_shift_includes_the_rounding_of_examples():
     model, alpha = committee.Model(**FIG1, learning_rate=0.5), [0.1049, 0.3051]
     assert z_with_and_without_shift(model, alpha, 100, 40_000)[0] < 4.5
@@ -38,6 +40,7 @@ def test_shift_includes_the_rounding_of_examples():
 
 
 @pytest.mark.parametrize("option", ["plain", "all four", "random start"])
+@pytest.mark.statistical
 def test_spread_and_covariance(option):
     model, request, count = with_option(option), {"alpha": [0.3, 1], "n_inputs": 1000}, 8000
     theory = committee.predict(model, **request)

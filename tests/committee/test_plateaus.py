@@ -17,6 +17,7 @@ def measured(model, level, stop, n_inputs, replicas, engine="auto"):
 
 
 @pytest.mark.parametrize("name", names("escape"))
+@pytest.mark.statistical
 def test_escape_case(name):
     case = CASES[name]
     plateau = committee.find_plateau(SYMMETRIC)
@@ -38,6 +39,7 @@ def test_escape_case(name):
 
 
 @pytest.mark.parametrize("name", names("training_time"))
+@pytest.mark.statistical
 def test_training_case(name):
     case = CASES[name]
     times = measured(model_of(case), case["level"], 800, case["N"], case["runs"])
@@ -85,6 +87,7 @@ def test_alpha_picks_the_fixed_point():
     ],
     ids=["several directions", "random start", "asymmetric start"],
 )
+@pytest.mark.statistical
 def test_prediction_beyond_one_symmetric_direction(model, stop):
     escape = committee.predict_escape(model, n_inputs=1000, samples=512)
     exact, approximate = (

@@ -6,6 +6,7 @@ from tutee import committee
 
 
 @pytest.mark.parametrize("name", names("simulation"))
+@pytest.mark.statistical
 def test_simulation_case(name):
     case = CASES[name]
     runs = committee.simulate(

@@ -34,6 +34,7 @@ def plain_runs(sets, batch_size, updates, noise, decay=0.0):
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])
+@pytest.mark.statistical
 def test_own_inputs_against_a_plain_loop(batch_size):
     options = {"label_noise": 0.3, "weight_decay": 0.1, "batch_size": batch_size}
     model = committee.Model.from_weights(
@@ -50,6 +51,7 @@ def test_own_inputs_against_a_plain_loop(batch_size):
     assert largest_z_between(runs.error.values[:, 1], training) > 8
 
 
+@pytest.mark.statistical
 def test_gaussian_training_set_against_a_plain_loop():
     model = committee.Model.from_weights(J, B, learning_rate=0.5, training_examples=5)
     runs = committee.simulate(model, alpha=[5], n_inputs=6, replicas=3000, seed=1)
@@ -59,6 +61,7 @@ def test_gaussian_training_set_against_a_plain_loop():
     assert largest_z((runs.error - runs.training_error).values, 0) > 8
 
 
+@pytest.mark.statistical
 def test_overlaps_beside_own_inputs_get_a_random_orientation():
     inputs = np.zeros((2, 5))
     inputs[:, -1] = 1, -1
@@ -67,6 +70,7 @@ def test_overlaps_beside_own_inputs_get_a_random_orientation():
     assert largest_z(runs.error.values, 0.5 / 5) < 4.5
 
 
+@pytest.mark.statistical
 def test_batches_keep_the_limit_and_record_whole_batches():
     model = committee.Model(**FIG1, learning_rate=1, batch_size=7, synaptic_noise=0.3)
     runs = committee.simulate(model, alpha=[1], n_inputs=2000, replicas=64, seed=1)
@@ -89,6 +93,7 @@ def test_a_schedule_only_changes_the_clock_of_the_small_rate_limit(interpolation
     np.testing.assert_allclose(observables(theory), observables(same), atol=1e-9)
 
 
+@pytest.mark.statistical
 def test_a_switch_forgets_the_first_teacher_and_learns_the_second():
     plain = committee.Model(Q=[[0.1]], R=[[0.1]], learning_rate=1)
     model = plain.replace(switch={"alpha": 80, "overlaps": [[0.5]]})

@@ -47,6 +47,7 @@ def test_generator_is_xoshiro256_plus_plus():
     assert out.T.tolist() == [published] * LANES
 
 
+@pytest.mark.statistical
 def test_normals_have_the_right_body_tails_and_moments():
     x = normals(2**24)
     edges = np.concatenate([[-np.inf], np.linspace(-4.5, 4.5, 181), [np.inf]])
@@ -66,6 +67,7 @@ def test_far_tails_follow_the_exact_radius():
 
 
 @pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.statistical
 def test_lanes_pairs_steps_and_seeds_are_uncorrelated(power):
     n = 50_000
     x = np.hstack([normals((n, 4 * LANES), seed) for seed in (0, 1)]) ** power
@@ -75,6 +77,7 @@ def test_lanes_pairs_steps_and_seeds_are_uncorrelated(power):
 
 
 @pytest.mark.parametrize("dof", [1, 2, 3, 7, 96, 1e4, 1e9])
+@pytest.mark.statistical
 def test_chi_square_distribution(dof):
     out = np.empty((2**15, LANES))
     draw_chi_square(stream(), float(dof), out)

@@ -11,11 +11,13 @@ verification = import_module("plasticity")
 
 
 @pytest.mark.parametrize("name", verification.QUICK)
+@pytest.mark.statistical
 def test_reference_ensembles(name):
     outcomes = dict(verification.checks([name]))
     assert outcomes and [description for description, ok in outcomes.items() if not ok] == []
 
 
+@pytest.mark.statistical
 def test_the_comparison_notices_a_missing_noise_memory(monkeypatch):
     case = verification.CASES["fig6_linear_0.05"]
     monkeypatch.setitem(verification.CASES, "fig6_linear_0.05", case | {"rho": 0})

@@ -78,6 +78,7 @@ def test_too_little_data_and_diverged_sizes_are_stated():
         measure_optimum(runs, of="final_test_error")
 
 
+@pytest.mark.statistical
 def test_noise_of_known_scaling_is_classified():
     def per_synapse(weights, inputs, targets, generator):
         return [generator.normal(0, 0.1, layer.shape) for layer in weights]
@@ -91,6 +92,7 @@ def test_noise_of_known_scaling_is_classified():
         assert abs(found.mean_exponent - exponent) < 4 * found.exponent.std() / np.sqrt(12) + 0.005
 
 
+@pytest.mark.statistical
 def test_decay_acts_like_gamma2_only_because_padding_keeps_the_norm():
     model = SIGMOID.replace(weight_decay=1e-3)
     padded = noise_scaling(model, "decay", cycles=0, seed=0)
@@ -123,6 +125,7 @@ def test_the_linear_lift_scales_exactly_as_stated(lift_error):
     assert traces == ([2, 5] if lift_error == "full" else [1, 1])
 
 
+@pytest.mark.statistical
 def test_padding_raises_the_curvature_against_the_heuristic():
     model = SIGMOID.replace(rule=SGD(learning_rate=1e-3))
     found = expansion_scaling(model, cycles=10, replicas=4, seed=0).isel(network=-1)

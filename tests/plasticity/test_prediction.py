@@ -163,6 +163,7 @@ def test_lifts_of_unequal_proportions_are_pointed_out():
         {"base": [14, 9]},
     ],
 )
+@pytest.mark.statistical
 def test_the_default_start_is_the_mean_error_of_untrained_students(change):
     model = LINEAR.replace(students=[[20, 12]], pretraining=0, **change)
     errors = simulate(model, cycles=0, replicas=400, seed=0).error.values.ravel()
@@ -171,6 +172,7 @@ def test_the_default_start_is_the_mean_error_of_untrained_students(change):
     assert abs(errors.mean() - expected) < 4 * errors.std() / np.sqrt(400) < 0.06 * expected
 
 
+@pytest.mark.statistical
 def test_theory_matches_other_shapes_and_needs_the_noise_memory():
     rule = Rule(gamma1=0.08, gamma2=0.6, gamma3=0.03, period=1.7, memory=0.5)
     model = Model(network="linear", teacher=[7, 4], students=[[9, 6], [30, 6], [8, 25]], rule=rule)
