@@ -47,7 +47,9 @@ def in_parts(
 
 def replica_count(runs: xr.Dataset) -> int:
     """Return the size of an ensemble, reduced or not."""
-    return runs.sizes["replica"] if "replica" in runs.dims else int(runs.attrs["replicas"])
+    if "replica" in runs.dims:
+        return runs.sizes["replica"]
+    return int(runs["replicas"] if "replicas" in runs else runs.attrs["replicas"])
 
 
 def has(runs: xr.Dataset, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Evenly spaced values, as files and arguments give them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -18,6 +18,11 @@ class Range(Settings):
     stop: Number
     count: Annotated[Count, Field(ge=2, le=MOST_VALUES)]
     spacing: Literal["linear", "log"] = "linear"
+
+    def __init__(self, **values: Any) -> None:
+        if "step" in values:
+            raise InputError("A range has no step. Give count, the number of values.")
+        super().__init__(**values)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

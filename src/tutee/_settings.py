@@ -71,6 +71,11 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"{key} {cause}".strip()
     if problem["type"] == "missing":
         return f"{key} is missing. Add it."
+    if problem["type"] == "model_type":
+        name = problem["ctx"]["class_name"]
+        kind = next(each for each in Settings.__subclasses__() if each.__name__ == name)
+        keys = ", ".join(f"{k} = ..." for k, f in kind.model_fields.items() if f.is_required())
+        return f"{key} must be a table, {{ {keys} }}, not {reprlib.repr(problem['input'])}."
     demand = problem["msg"].replace("Input should", "must", 1)
     return f"{key} {demand}, not {reprlib.repr(problem['input'])}."
 

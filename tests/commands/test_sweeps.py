@@ -14,6 +14,7 @@ from tutee import InputError, TuteeWarning, committee
 from tutee._ensembles import join, reduced
 from tutee.experiments import points
 from tutee.experiments.file import Experiment, parse
+from tutee.plots import committee as plot
 
 MODEL = committee.Model(start={"students": 2, "variance": 0.2}, T=[[1]], learning_rate=1)
 RUN = {"alpha": [0, 1], "n_inputs": 100, "replicas": 5, "seed": 1}
@@ -142,6 +143,10 @@ def test_an_impossible_combination_fails_alone():
         ),
         ({"learning_rate": {"stop": 1, "count": 1e6}}, "1000000 points .* too many"),
         ({"seed": range(10**12)}, "too many"),
+        ({"reduce": [True, False]}, "cannot be swept"),
+        ({"ordering": {"beta": 10}}, "ordering.beta must be a list"),
+        ({"committee": {"learning_rate": [1]}}, "table's name"),
+        ({"learning_rate": {"stop": 1, "step": 0.1}}, "Give count"),
         ({"threads": [1, 2]}, "cannot be swept"),
         ({"replicas": [10**6], "seed": range(2000)}, "GB of memory"),
     ],
@@ -237,3 +242,20 @@ def test_two_runs_on_one_folder_agree(tmp_path, computed):
     assert seeds == {str(stored(tmp_path / "out").attrs["seed"])}
     assert run_text(tmp_path, SWEEP) == 0
     assert not computed
+
+
+@pytest.mark.parametrize("reduce", [False, True])
+def test_padding_is_not_read_as_data(reduce):
+    over = {"replicas": [4, 8], "alpha": [[0, 10], [0, 5, 10, 20]]}
+    tree = tutee.sweep(MODEL, over, n_inputs=100, seed=1, reduce=reduce)
+    theory, runs = (tree[name].sel(replicas=4, sweep_alpha=0) for name in ("theory", "simulation"))
+    error, correction = plot.figure(theory, runs).axes[:2]
+    assert any("mean of 4 runs" in label for label in error.get_legend_handles_labels()[1])
+    assert "eta" in correction.get_ylabel()
+    with pytest.raises(InputError, match="Choose one point"):
+        plot.figure(tree["theory"])
+    if not reduce:
+        times = committee.escape_times(tree["simulation"].to_dataset(), level=0.05)
+        alone = committee.simulate(MODEL, alpha=[0, 10], n_inputs=100, replicas=4, seed=1)
+        assert times.attrs["never"] == 0
+        assert (times[0, 0].dropna("replica") == committee.escape_times(alone, level=0.05)).all()

@@ -186,3 +186,17 @@ def test_kinks_away_from_zero_are_reported():
 def test_bad_activations_are_refused(function, derivative, message):
     with pytest.raises(InputError, match=message):
         committee.Activation(function, derivative)
+
+
+def test_a_steep_activation_is_resolved_or_reported():
+    start = {"Q": [[1]], "R": [[0.99]], "T": [[1]]}
+    steep = ("tanh(4 * x)", "4 * (1 - tanh(4 * x)**2)")
+
+    def error(activation, scale):
+        overlaps = {key: scale * np.array(value) for key, value in start.items()}
+        model = committee.Model(**overlaps, learning_rate=1, activation=activation)
+        return committee.simulate(model, alpha=[0], n_inputs=9).error.item()
+
+    assert error(steep, 1) == pytest.approx(error("tanh", 16), abs=1e-6)
+    with pytest.warns(TuteeWarning, match="only good to about"):
+        error("tanh", 400)

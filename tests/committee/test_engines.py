@@ -185,3 +185,9 @@ def test_many_close_records_are_all_made():
         runs = committee.simulate(model, alpha=np.linspace(0, 9, 3000), n_inputs=9, engine=engine)
         steps = np.diff(runs.error.values[0]) != 0
         assert (steps == (np.diff(runs.examples) > 0)).all()
+
+
+def test_the_diffusion_step_suits_long_teachers():
+    model = committee.Model(Q=[[0.5]], R=[[0.1]], T=[[1000]], learning_rate=1)
+    runs = committee.simulate(model, alpha=[1, 10], n_inputs=10**12, seed=1, engine="diffusion")
+    assert abs(runs.error - committee.predict(model, alpha=[1, 10]).error).max() < 1e-4

@@ -100,6 +100,8 @@ def test_min_inputs_is_just_enough():
         SYMMETRIC,
         committee.Model(Q=np.full((2, 2), 0.1), R=[[0.01, 0], [0.01, 0]], learning_rate=1),
         committee.Model(start={"students": 3, "variance": 0.3}, T=np.diag([1, 2]), learning_rate=1),
+        SYMMETRIC.replace(student_output=[1, -1], teacher_output=[1, -1]),
+        SYMMETRIC.replace(student_output=[-1, 1], teacher_output=[1, -1], output_learning_rate=1),
     ],
 )
 def test_the_limit_never_leaves_a_symmetric_plateau(model):
@@ -157,3 +159,38 @@ def test_fixed_and_adaptive_penalties_match_the_small_rate_figures():
     assert fixed.error[-1] == pytest.approx(4.4e-4, abs=5e-6)
     adaptive = committee.predict(model.replace(ordering=committee.Ordering(2, "error")), **request)
     assert committee.escape_times(adaptive, level=1e-4).item() == pytest.approx(131.9, abs=0.1)
+
+
+def test_mirrored_units_give_the_mirrored_solution():
+    plain = SYMMETRIC.replace(R=0.02 * np.eye(2) + 0.01, output_learning_rate=0.5)
+    flip = np.array([1, -1])
+    mirrored = plain.replace(R=plain.R * flip[:, None], student_output=flip)
+    first, second = (committee.predict(model, alpha=[30]) for model in (plain, mirrored))
+    np.testing.assert_allclose(second.R, first.R * flip[:, None], atol=1e-9)
+    np.testing.assert_allclose(second.student_output, first.student_output * flip, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        committee.Model(Q=[[0.2]], R=[[0]], learning_rate=1),
+        committee.Model(**FIG1, learning_rate=0.5),
+    ],
+)
+def test_the_shift_does_not_depend_on_where_the_run_ends(model):
+    alpha = np.arange(25, 46) / 10  # some of these end just beyond an interpolation panel
+    alone = [committee.predict(model, alpha=[a], n_inputs=1000).error_shift.item() for a in alpha]
+    together = committee.predict(model, alpha=alpha, n_inputs=1000).error_shift
+    np.testing.assert_allclose(alone, together, rtol=0, atol=1e-11)
+
+
+def test_corrections_settle_at_a_noisy_fixed_point():
+    model = committee.Model(Q=[[0.2]], R=[[0]], learning_rate=1, label_noise=0.1)
+    shift = committee.predict(model, alpha=[500, 1e9], n_inputs=100).error_shift.values
+    assert shift[1] == pytest.approx(shift[0], rel=1e-6)
+
+
+def test_a_ramp_of_a_few_examples_is_pointed_out():
+    model = committee.Model(**FIG1, learning_rate={"alpha": [2, 2.0001], "rate": [0.1, 1.5]})
+    with pytest.warns(TuteeWarning, match="fewer than 10 examples"):
+        committee.predict(model, alpha=[3], n_inputs=100)

@@ -92,7 +92,7 @@ def _samples(source: Any) -> Array:
     def at(x: float) -> float:
         try:
             return float(source(x))
-        except OverflowError:
+        except (ArithmeticError, ValueError):
             return np.nan
 
     with np.errstate(all="ignore"):

@@ -23,14 +23,17 @@ def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
     error = result.error.transpose(..., "alpha")
     alpha, below = error.alpha.values, error.values < level
     after = below.argmax(axis=-1)[..., None]
-    before = np.maximum(after - 1, 0)
+    recorded = np.where(np.isnan(error.values), -1, np.arange(len(alpha)))
+    before = np.take_along_axis(np.maximum.accumulate(recorded, axis=-1), after - 1, axis=-1)
+    before = np.where((after > 0) & (before >= 0), before, after)
     high, low = (
         np.log(np.take_along_axis(error.values, index, axis=-1).clip(1e-300, 1e300))
         for index in (before, after)
     )
-    part = (high - np.log(level)) / np.where(after > 0, high - low, 1)
+    part = (high - np.log(level)) / np.where(before < after, high - low, 1)
     times = alpha[before] + part * (alpha[after] - alpha[before])
     escaped = below.any(axis=-1)
-    found = error.isel(alpha=0, drop=True).copy(data=np.where(escaped, times[..., 0], np.inf))
-    found.attrs = {"long_name": "escape time", "level": level, "never": int((~escaped).sum())}
+    otherwise = np.where(np.isnan(error.values).all(axis=-1), np.nan, np.inf)  # a sweep's padding
+    found = error.isel(alpha=0, drop=True).copy(data=np.where(escaped, times[..., 0], otherwise))
+    found.attrs = {"long_name": "escape time", "level": level, "never": int(np.isinf(found).sum())}
     return found.rename("escape_time")

@@ -14,7 +14,7 @@ from tutee.committee.datasets import LONG_NAMES
 from tutee.committee.model import Model
 from tutee.committee.prediction import check_prediction, obstacle_to_corrections
 from tutee.committee.request import PredictRequest, system_of
-from tutee.committee.theory import escape, fixed_points
+from tutee.committee.theory import escape, fixed_points, symmetry
 
 
 class _PlateauRequest(Settings):
@@ -90,6 +90,11 @@ def predict_escape(
             f"Escape is predicted from the 1/N theory, which does not cover {obstacle}. "
             "Simulate the model and use escape_times."
         )
+    if pair := symmetry.twins(system):
+        raise InputError(
+            f"Students {pair[0]} and {pair[1]} start equal and get equal updates, so no noise "
+            "parts them at any N. Make their starts differ, or add synaptic_noise."
+        )
     require_memory(200.0 * request.samples * system.P, f"samples = {samples}", "Lower it.")
     bar = Progress("escape", request.samples, shown=progress)
     with blas().limit(limits=1), np.errstate(all="ignore"), bar:
@@ -126,8 +131,12 @@ def predict_escape(
     }
     result = _dataset(variables, provenance("committee", "predict_escape", model, dict(request)))
     if never := np.isinf(times).sum():
-        warn(result, f"{never} of {len(times)} samples never get below the level {level:.3g}.")
-    if (size := np.sqrt(np.trace(grown.source) / (2 * grown.rate) / request.n_inputs)) > 0.1:
+        warn(
+            result,
+            f"{never} of {len(times)} samples never get below the level {level:.3g}. If the final "
+            f"error lies above it, choose one between that and the plateau's, {point.error:.3g}.",
+        )
+    if (size := np.sqrt(abs(np.trace(grown.source)) / (2 * grown.rate) / request.n_inputs)) > 0.1:
         warn(
             result,
             f"At n_inputs = {n_inputs} the noise on the plateau is not small ({size:.2g} in the "

@@ -57,7 +57,7 @@ def predict(
         errors = np.repeat(states[:, :1], len(system.teacher_outputs), axis=1)
         known = np.isfinite(states).all(axis=1)
         errors[known] = generalisation_errors(system, Q[known], R[known], v[known])
-        notes += quadrature_warnings(system, Q[known], R[known], v[known])
+        notes += quadrature_warnings(system, Q[known], R[known], v[known], system.K)
         variables = datasets.error_variables(system, times, errors, ())
         variables |= datasets.state_variables(system, Q, R, v, ())
         attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
@@ -67,7 +67,7 @@ def predict(
             with Progress("theory, 1/N", times[-1], shown=progress) as bar:
                 finite.follow(path, bar)
             variables |= _finite_size_variables(finite)
-            notes += finite.notes()
+            notes += finite.notes() + _abrupt_ramps(system, size, times[-1])
             attrs["trusted_until"] = finite.trusted_until
         elif size:
             notes.append(f"There is no 1/N theory for {obstacle}; this is the limit N → ∞.")
@@ -139,6 +139,18 @@ def _solve(
             f"{states[-1, 0]}. A lower learning_rate or a gentler ordering may help."
         ]
     return states, []
+
+
+def _abrupt_ramps(system: System, n_inputs: int, stop: float) -> list[str]:
+    """Warn of the first ramp that is too short for the shifts to treat it as smooth."""
+    return [
+        f"The learning rate changes within fewer than 10 examples at alpha = {stage.start:g}, "
+        'so the later shifts are rough. Use interpolation = "step" or a longer ramp.'
+        for stage in system.stages
+        if stage.start < stop
+        and (stage.stop - stage.start) * n_inputs < 10
+        and abs(stage.rates[1] - stage.rates[0]) > 0.2 * max(stage.rates)
+    ][:1]
 
 
 def _finite_size_variables(finite: FiniteSize) -> dict[str, Any]:

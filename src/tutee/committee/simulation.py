@@ -20,7 +20,7 @@ from tutee.committee.model import Model
 from tutee.committee.overlaps import LARGEST_OVERLAP
 from tutee.committee.request import Engine, SimulateRequest, check_inputs, system_of
 from tutee.committee.system import System
-from tutee.committee.theory.errors import generalisation_errors
+from tutee.committee.theory.errors import generalisation_errors, quadrature_warnings
 
 _ENGINES = {"overlaps": overlaps, "weights": weights, "diffusion": diffusion}
 
@@ -101,12 +101,33 @@ def simulate_part(
     variables["diverged"] = ("replica", diverged[:, -1])
     run = request.model_dump(mode="json", exclude={"threads"}) | {"engine": engine}
     attrs = provenance("committee", "simulate", model, run) | {"engine": engine}
+    if replicas.start == 0:  # joined parts keep the first one's attributes
+        attrs["warnings"] = "\n".join(_doubts(plan, engine, records, diverged))
     result = datasets.dataset(system, plan.alpha, plan.n_inputs, variables, attrs, replicas)
     return reduced(result) if request.reduce else result
 
 
+def _doubts(plan: Plan, engine: str, records: Records, diverged: Any) -> list[str]:
+    """Return the warnings that the settings and the first replica call for."""
+    model, doubts = plan.system.model, []
+    if model.inputs is None:
+        Q, R, v = (array[0, ~diverged[0]] for array in records[:3])
+        doubts += quadrature_warnings(plan.system, Q, R, v, 0)
+    if engine == "diffusion" and plan.n_inputs < 100:
+        doubts.append(
+            'The engine "diffusion" is off by terms of order 1/N. Below N = 100 use "auto".'
+        )
+    if model.batch_size > 1 and 0 < plan.alpha[-1] * plan.n_inputs < 5 * model.batch_size:
+        doubts.append(
+            f"The run is only {plan.marks[-1]} batches long, and records are rounded to whole "
+            "batches: see the coordinate examples. Lower batch_size or raise alpha."
+        )
+    return doubts
+
+
 def with_warnings(runs: xr.Dataset) -> xr.Dataset:
     """Warn of what is wrong with a whole ensemble."""
+    doubts = runs.attrs.pop("warnings").splitlines()
     approximate = runs.attrs["engine"] == "diffusion"
     if count := runs.diverged.values.sum():
         first = runs.alpha[np.isinf(mean_and_se(runs, "error")[0].values).argmax()]
@@ -116,8 +137,8 @@ def with_warnings(runs: xr.Dataset) -> xr.Dataset:
             f"{first:.4g}; their error is infinite from then on. "
             f"A lower learning_rate{', or an exact engine,' * approximate} may help.",
         )
-    if approximate and runs.attrs["n_inputs"] < 100:
-        warn(runs, 'The engine "diffusion" is off by terms of order 1/N. Below N = 100 use "auto".')
+    for doubt in doubts:
+        warn(runs, doubt)
     return runs
 
 

@@ -12,7 +12,7 @@ from tutee import committee
 from tutee._ensembles import mean_and_se, replica_count
 from tutee._errors import InputError
 from tutee._results import warn
-from tutee._settings import Count, Settings, Whole
+from tutee._settings import Count, Positive, Settings, Whole
 from tutee.committee import simulation
 from tutee.committee.comparison import compare
 from tutee.committee.prediction import check_prediction, prediction_bytes
@@ -35,6 +35,7 @@ class Run(Settings):
     theory: Literal["finite", "limit", "none"] | None = None
     small_rate: StrictBool = False
     escape: StrictBool = False
+    escape_level: Positive | None = None
     reduce: StrictBool = False
 
     def arguments(self) -> dict[str, dict[str, Any]]:
@@ -68,6 +69,8 @@ def _check(model: committee.Model, run: Run) -> float:
     arguments, size = run.arguments(), 0.0
     if run.escape and run.n_inputs is None:
         raise InputError("escape needs n_inputs: the escape time grows with ln N. Add it.")
+    if run.escape_level and not run.escape:
+        raise InputError("escape_level has no effect without escape = true. Add that.")
     if run.escape and run.reduce:
         raise InputError("escape needs each replica's error, which reduce drops. Remove one.")
     if "simulation" in arguments:
@@ -107,13 +110,19 @@ def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dat
     assert run.n_inputs is not None
     found = xr.Dataset()
     try:
-        found["level"] = committee.find_plateau(model).error / 2
+        if (level := run.escape_level) is None:
+            plateau = committee.find_plateau(model)
+            if not plateau.sizes["unstable"]:
+                raise InputError(
+                    "There is no plateau to escape from. escape_level can name an error."
+                )
+            level = plateau.error.item() / 2
+        found["level"] = level
         if runs is not None:
-            found["measured"] = committee.escape_times(runs, level=found.level.item())
+            found["measured"] = committee.escape_times(runs, level=level)
         if run.theory != "none":
-            found = committee.predict_escape(model, n_inputs=run.n_inputs).merge(
-                found.drop_vars("level")
-            )
+            predicted = committee.predict_escape(model, n_inputs=run.n_inputs, level=level)
+            found = predicted.merge(found.drop_vars("level"))
     except InputError as reason:
         warn(found, str(reason))
     return found

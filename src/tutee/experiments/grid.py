@@ -14,7 +14,7 @@ import numpy as np
 from tutee._errors import InputError, printable, suggest
 from tutee._ranges import Range
 from tutee._settings import Settings
-from tutee.experiments.families import family
+from tutee.experiments.families import NAMES, family
 from tutee.experiments.file import Document, Experiment, within
 
 MOST_POINTS = 100_000
@@ -78,8 +78,10 @@ class Grid:
     def _home(self, key: str) -> str:
         known = {name: home for home, each in self._schemas.items() for name in each.model_fields}
         first = key.partition(".")[0]
-        if first == "threads":
-            raise InputError("threads changes no result, so it cannot be swept.")
+        if first in ("threads", "reduce"):
+            raise InputError(f"{first} changes no run, so it cannot be swept. Set it under [run].")
+        if first in (*NAMES, "run"):
+            raise InputError(f'Leave the table\'s name out of "{key}".')
         if first not in known:
             nested = [
                 f"{name}.{inner}"
@@ -152,7 +154,9 @@ def _flatten(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Range
     """Yield dotted keys, whether they were quoted or not, each with its range or values."""
     for name, given in table.items():
         key = prefix + name
-        if isinstance(given, Mapping) and all(map(np.isscalar, given.values())):
+        given = given.tolist() if isinstance(given, np.ndarray) and not given.ndim else given
+        ranged = isinstance(given, Mapping) and given.keys() & {*Range.model_fields, "step"}
+        if ranged and all(map(np.isscalar, given.values())):
             with within(f"In the range of {key}:"):
                 yield key, Range(**given)
         elif isinstance(given, Mapping):

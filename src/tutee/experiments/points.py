@@ -13,8 +13,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 import xarray as xr
+from pydantic_core import to_jsonable_python
 
 from tutee._results import FORMAT_VERSION, NUMERICS_VERSION, draw_seed
+from tutee._settings import Settings
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
 from tutee.experiments.store import replacing
@@ -23,10 +25,20 @@ Plain = dict[str, dict[str, Any]]
 """Groups as ``Dataset.to_dict`` gives them, with arrays for data."""
 
 
+def _changes(settings: Settings) -> dict[str, Any]:
+    """Return the settings that differ from their defaults, so that a new option moves no key."""
+    found = {}
+    for key, value in settings.model_dump(mode="json").items():
+        field, part = type(settings).model_fields[key], getattr(settings, key)
+        if field.is_required() or value != to_jsonable_python(field.default):
+            found[key] = _changes(part) if isinstance(part, Settings) else value
+    return found
+
+
 def key_of(experiment: Experiment) -> str:
     """Return a name for everything that the numbers depend on: settings, data and numerics."""
-    model = experiment.model.model_dump(mode="json")
-    run = experiment.run.model_dump(mode="json", exclude={"threads"})
+    model, run = _changes(experiment.model), _changes(experiment.run)
+    run.pop("threads", None)
     text = json.dumps([NUMERICS_VERSION, experiment.family, model, run], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 

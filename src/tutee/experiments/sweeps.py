@@ -126,6 +126,16 @@ def _here(work: Iterable[tuple[str, Experiment]]) -> Iterator[tuple[str, Groups 
         yield key, outcome
 
 
+def _status(point: Plain) -> str:
+    def values(group: str, name: str) -> Any:
+        return point.get(group, {}).get("data_vars", {}).get(name, {}).get("data", 0)
+
+    limit = values("outcome", "limit")
+    if np.any(values("simulation", "diverged")) or np.isinf(limit).any():
+        return "diverged"
+    return "failed" if np.isnan(limit).any() else "ok"
+
+
 def _ledger(
     grid: Grid,
     dims: list[str],
@@ -138,9 +148,8 @@ def _ledger(
     for index in grid.indices():
         point = points.get(index, {})
         notes = [note for part in point.values() for note in warnings_in(part["attrs"])]
-        status, reason = ("failed", reasons[index]) if index in reasons else ("ok", "")
-        if divergences := [note for note in notes if "diverge" in note]:
-            status, reason = "diverged", " ".join(divergences)
+        status = "failed" if index in reasons else _status(point)
+        reason = reasons.get(index, " ".join(notes) * (status != "ok"))
         rows.append((status, printable(reason), "\n".join(notes), keys.get(index, "")))
     about = {
         "status": '"ok", "diverged" or "failed"',

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from tutee._ensembles import has, replica_count
+from tutee._errors import InputError
 from tutee.committee.comparison import compare
 from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
@@ -52,11 +53,26 @@ def _finish(ax: Axes, theory: xr.Dataset | None, x: Any, time: Time, *, label: b
         ax.axvspan(start, x[-1], color=style.ORANGE, alpha=0.13, linewidth=0, label=text, zorder=0)
 
 
-def _either(theory: xr.Dataset | None, runs: xr.Dataset | None) -> xr.Dataset:
+def _one_point(result: Any) -> Any:
+    """Return a single run's dataset, without the padding that a sweep may have given it."""
+    if result is None:
+        return None
+    result = result.to_dataset() if isinstance(result, xr.DataTree) else result
+    if swept := [str(dim) for dim in result.dims if dim not in LONG_NAMES]:
+        raise InputError(f"This is a sweep over {', '.join(swept)}. Choose one point with .sel().")
+    result = result.isel(alpha=result.tau.notnull().values)
+    if "replica" in result.dims:
+        result = result.isel(replica=result.diverged.notnull().values)
+    return result
+
+
+def _either(theory: Any, runs: Any, name: str = "error") -> tuple[Any, Any, xr.Dataset]:
+    """Return both results as single points, and the first that is given; it must have `name`."""
+    theory, runs = _one_point(theory), _one_point(runs)
     given = theory if theory is not None else runs
-    if given is None:
-        raise TypeError("Give a prediction, a simulation or both.")
-    return given
+    if given is None or not has(given, name):
+        raise InputError(f"This panel needs a prediction or a simulation that has {name}.")
+    return theory, runs, given
 
 
 def error(
@@ -67,7 +83,8 @@ def error(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the generalisation error: limit, 1/N correction and band, single runs and their mean."""
-    ax, x = style.axes_or_current(ax), _either(theory, runs)[time].values
+    theory, runs, given = _either(theory, runs)
+    ax, x = style.axes_or_current(ax), given[time].values
     found = compare(theory, runs)
     dot: dict[str, Any] = {"marker": "_", "markersize": 14} if len(x) == 1 else {}
     if theory is not None:
@@ -121,6 +138,7 @@ def correction(
 
     Under a schedule, or with η = 0, it is not divided by η.
     """
+    theory, runs, _ = _either(theory, runs, "error_shift")
     ax, x, found = style.axes_or_current(ax), theory[time].values, compare(theory, runs)
     rate = theory.tau.values[-1] / (theory.alpha.values[-1] or 1)
     divided = bool(rate > 0) and np.allclose(theory.tau, rate * theory.alpha, rtol=1e-9, atol=0)
@@ -152,7 +170,7 @@ def overlaps(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each entry of "R", "Q", "student_output" or "task_error": the limit, and the mean."""
-    given, ax = _either(theory, runs), style.axes_or_current(ax)
+    (theory, runs, given), ax = _either(theory, runs, name), style.axes_or_current(ax)
     x, found = given[time].values, compare(theory, runs, name).transpose("alpha", ...)
     shape = next(iter(found.values())).shape[1:]
     entries = [index for index in np.ndindex(shape) if name != "Q" or index[0] <= index[1]]
@@ -181,6 +199,7 @@ def principal_direction(
     theory: xr.Dataset, *, time: Time = "alpha", ax: Axes | None = None
 ) -> Axes:
     """Draw the components of the direction in which runs differ most."""
+    theory = _either(theory, None, "principal_direction")[0]
     ax, x = style.axes_or_current(ax), theory[time].values
     direction = theory.principal_direction.where(theory.principal_variance > 0)
     for n, label in enumerate(theory.overlap.values):
@@ -194,7 +213,7 @@ def principal_direction(
 
 def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
     """Return the figure that ``tutee run`` draws."""
-    given = _either(theory, runs)
+    theory, runs, given = _either(theory, runs)
     names = [name for name in ("task_error", "R", "Q", "student_output") if has(given, name)]
     corrected = theory is not None and "trusted" in theory
     count = 1 + corrected + len(names)

@@ -21,7 +21,10 @@ class Products(ABC):
         """Return I2[a, b] = ⟨g_a g_b⟩."""
 
     def error_estimate(self, C: Array, s: Array, students: int) -> float:
-        """Return how far the averages may be off, where that is more than rounding."""
+        """Return how far the averages may be off, where that is more than rounding.
+
+        With no `students` it covers `products` alone.
+        """
         return 0.0
 
 

@@ -156,6 +156,14 @@ class _Follower:
                     self.stage.task,
                     lambda alpha, dense=dense: self.correction(alpha, dense(alpha)),  # type: ignore[misc]
                 )
+                if solver.t < stop and self._stationary(solver.t, y, solver.f):
+                    yield Span(solver.t, stop, self.stage.task, partial(self.correction, y=y))
+                    return
+
+    def _stationary(self, alpha: float, y: Array, slope: Array) -> bool:
+        """Tell whether the limit has come to rest, and the corrections have too."""
+        still = abs(slope).max() <= 10 * _TOLERANCE * self.scale * abs(y).max()
+        return still and self.stage.steady and self.path.step_at(alpha).resting
 
     def _allowance(self, alpha: float, y: Array) -> float:
         """Errors count against the largest entry: rounding leaks from it into all the others."""
@@ -192,6 +200,7 @@ class _Follower:
             excess = abs(series[-2:]).max() / allowed
             width = 2 * half * np.clip(0.85 * max(excess, 1e-9) ** (-1 / 12), 0.3, 3)
             if excess > 1 and 2 * half > path_step(start):
+                width = min(width, 1.6 * half)  # short enough not to be stretched to `stop` again
                 continue
 
             def curve(alpha: float, c: Array = series, m: float = middle, h: float = half) -> Array:

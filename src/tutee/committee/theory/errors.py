@@ -36,15 +36,18 @@ def generalisation_errors(system: System, Q: Array, R: Array, v: Array) -> Array
     return np.maximum(np.stack(errors, axis=-1), 0)  # rounding can leave −1e-16
 
 
-def quadrature_warnings(system: System, Q: Array, R: Array, v: Array) -> list[str]:
-    """Warn if finer rules change the averages at the first, middle, last or widest state."""
+def quadrature_warnings(system: System, Q: Array, R: Array, v: Array, students: int) -> list[str]:
+    """Warn if finer rules change the averages at the first, middle, last or widest state.
+
+    With no `students`, only the averages behind the error are checked.
+    """
     if not len(Q):
         return []
     at = np.unique([0, len(Q) // 2, len(Q) - 1, Q.max(axis=(1, 2)).argmax()])
     C, s = join(Q[at], R[at], system.T), system.signs(v[at], 0)
-    if (estimate := averages_for(system).error_estimate(C, s, system.K)) < 1e-4:
+    if (estimate := averages_for(system).error_estimate(C, s, students)) < 1e-4:
         return []
     return [
         f"The Gaussian averages of this activation are only good to about {estimate:.0e}. "
-        "Kinks away from 0 and very long weights are the usual causes."
+        "Kinks away from 0, steep bends and very long weights are the usual causes."
     ]

@@ -63,11 +63,12 @@ def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar:
     times, waiting = np.full(len(states), np.inf), np.arange(len(states))
     before, end = None, alpha + _HORIZON / grown.rate
     while len(waiting) and alpha < end:
-        height = np.log(np.maximum(equations.at_many(alpha, states).errors[0], 1e-300) / level)
+        terms = equations.at_many(alpha, states)
+        height = np.log(np.maximum(terms.errors[0], 1e-300) / level)
         below = height < 0
         early = 0 if before is None else step * height[below] / (height[below] - before[below])
         times[waiting[below]] = alpha - early
-        keep = height >= 0
+        keep = (height >= 0) & (step * abs(terms.drift).max(axis=0) > 1e-12)  # else it is at rest
         waiting, before = waiting[keep], height[keep]
         states, alpha = flow.advance(equations, alpha, states[keep], step), alpha + step
         bar.update(len(times) - len(waiting))

@@ -14,7 +14,7 @@ from tutee.committee.theory import flow, limit
 from tutee.committee.theory.drift import Equations
 from tutee.committee.theory.errors import averages_for
 
-_MOST_STEPS = 5000
+_MOST_STEPS, _MOST_TRIES = 3000, 12
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def find(system: System, alpha: float | None) -> FixedPoint:
     equations = Equations(system, replace(stage, rates=(rate, rate)))
     found = None
     try:
-        for time, state in _rests(equations) if alpha is None else _visit(system, alpha):
+        guesses = _rests(equations) if alpha is None else _visit(system, alpha)
+        for time, state in islice(guesses, _MOST_TRIES):
             if (root := _root(equations, state)) is not None:
                 found = FixedPoint(
                     equations, root, equations.jacobian(time, root), time, state - root

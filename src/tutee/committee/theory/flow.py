@@ -12,11 +12,12 @@ _MOST_HALVINGS = 10
 
 def natural_step(system: System, stage: Stage) -> float:
     """Return a step in α that is short against the fastest relaxation that the model suggests."""
-    rule, x = system.rule, np.linspace(-1.5, 1.5, 30) * np.sqrt(system.C.diagonal().max())
+    rule, longest = system.rule, np.sqrt(system.C.diagonal().max())
+    x = np.outer([longest, min(longest, 0.1)], np.linspace(-1.5, 1.5, 30))
     g, slope = evaluate(rule.activation, system.table, x)
     outputs = max(system.v @ system.v, (system.teacher_outputs**2).sum(axis=1).max())
     learning = max(stage.rates) * outputs * np.max(slope**2)
-    second_layer = rule.output_rate * system.K * np.mean(g**2)
+    second_layer = rule.output_rate * system.K * np.mean(g[0] ** 2)
     shrinking = 2 * rule.decay + max(stage.rates) * rule.beta**2 / 2
     return 0.4 / (learning + second_layer + shrinking + rule.synaptic_noise**2 + 1e-12)
 

@@ -13,7 +13,7 @@ from tutee.committee.rule import FIXED
 from tutee.committee.system import Stage, System
 from tutee.committee.theory.drift import Equations
 from tutee.committee.theory.errors import averages_for
-from tutee.committee.theory.symmetry import Indices, ties
+from tutee.committee.theory.symmetry import Ties, ties
 
 _TIGHTEST = 3e-14  # just above the least that SciPy accepts
 _PATIENCE = 300  # steps between looks for a stable fixed point
@@ -26,6 +26,7 @@ class Step:
     start: float
     stop: float
     curve: Callable[[Array | float], Array]
+    resting: bool = False
     learnt: bool = False
     """Whether the error has vanished, so that even single runs no longer move."""
 
@@ -39,11 +40,11 @@ class Breakdown(ArithmeticError):
 
 def steps(system: System, stop: float) -> Iterator[Step]:
     """Yield the steps from 0 to `stop`. A step's curve is valid until the next is asked for."""
-    kept, copies = ties(system)
-    state = system.start[kept]
+    tied = ties(system)
+    state = system.start[tied.kept]
     for stage in system.stages:
         if stage.start < stop:
-            follower = _Follower(system, stage, kept, copies)
+            follower = _Follower(system, stage, tied)
             yield from follower.steps(state, min(stage.stop, stop))
             state = follower.state
 
@@ -51,9 +52,9 @@ def steps(system: System, stop: float) -> Iterator[Step]:
 class _Follower:
     """Follows one stage, in the entries that symmetry leaves free."""
 
-    def __init__(self, system: System, stage: Stage, kept: Indices, copies: Indices) -> None:
+    def __init__(self, system: System, stage: Stage, tied: Ties) -> None:
         self.equations, self.stage = Equations(system, stage), stage
-        self.kept, self.copies = kept, copies
+        self.tied, self.kept = tied, tied.kept
         self._error_place = stage.task - len(system.teacher_outputs)
         self.loosest = averages_for(system).tolerance
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
@@ -62,14 +63,14 @@ class _Follower:
         self.state, self.error, self.highest = np.empty(0), 1.0, 0.0
 
     def _drift(self, alpha: float, state: Array) -> Array:
-        terms = self.equations.packed(alpha, state[self.copies])
+        terms = self.equations.packed(alpha, self.tied.signs * state[self.tied.copies])
         self.error = terms[self._error_place]
         return terms[self.kept]
 
     def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
-        state = self.state[self.copies]
+        state = self.tied.expand(self.state)
         return Step(
-            start, stop, lambda alpha: np.multiply.outer(state, np.ones_like(alpha)), learnt
+            start, stop, lambda alpha: np.multiply.outer(state, np.ones_like(alpha)), True, learnt
         )
 
     def steps(self, state: Array, stop: float) -> Iterator[Step]:
@@ -93,7 +94,7 @@ class _Follower:
             size = abs(solver.y).max()
             if solver.status == "failed" or size > LARGEST_OVERLAP:
                 raise Breakdown(solver.t, diverged=size > 1e4)
-            yield Step(solver.t_old, solver.t, _Curve(solver, self.copies))
+            yield Step(solver.t_old, solver.t, _Curve(solver, self.tied))
             learnt = self._learnt(error)
             settled = learnt or (count % _PATIENCE == 0 and self._settles(solver.t))
             if settled and solver.status == "running":
@@ -113,8 +114,8 @@ class _Follower:
         drift = self._drift(alpha, self.state)
         if not self.stage.steady or abs(drift).max() > 100 * self.loosest:
             return False
-        full = self.equations.jacobian(alpha, self.state[self.copies])
-        L = full[self.kept] @ np.eye(len(self.kept))[self.copies]
+        full = self.equations.jacobian(alpha, self.tied.expand(self.state))
+        L = full[self.kept] @ self.tied.expand(np.eye(len(self.kept)))
         if not np.isfinite(L).all() or np.linalg.eigvals(L).real.max() > -1e-6 * abs(L).max():
             return False
         correction = np.linalg.solve(L, drift)
@@ -127,13 +128,13 @@ class _Follower:
 class _Curve:
     """The solver's interpolant, which costs three evaluations and so is made on first use."""
 
-    def __init__(self, solver: DOP853, copies: Indices) -> None:
-        self._solver, self._copies = solver, copies
+    def __init__(self, solver: DOP853, tied: Ties) -> None:
+        self._solver, self._tied = solver, tied
         self._dense: Callable[[Array | float], Array] | None = None
 
     def __call__(self, alpha: Array | float) -> Array:
         self._dense = self._dense or self._solver.dense_output()
-        return self._dense(alpha)[self._copies]
+        return self._tied.expand(self._dense(alpha))
 
 
 class Path:

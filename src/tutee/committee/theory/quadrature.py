@@ -87,6 +87,9 @@ class Quadrature(Averages):
         self._even = bool(min(abs(g - mirrored).max(), abs(g + mirrored).max()) < 1e-12)
         # A jump of g′ away from 0 falls between nodes; it is smoothed over about their spacing.
         self._rough = bool(abs(np.diff(slopes, 2)).max() > 0.01 * abs(slopes).max())
+        # Fields count in units of the width of g's own bend, which for tanh is 1.
+        bend = abs(np.diff(slopes)).max() / 2e-3 / max(abs(slopes).max(), 1e-300)
+        self._sharpness = 1.0 if self._rough else max(1.0, bend / 0.8)
         self.tolerance = 1e-5 if self._rough else 1e-8
 
     def _g(self, u: Array) -> Array:
@@ -100,13 +103,13 @@ class Quadrature(Averages):
 
     def _levels(self, C: Array) -> Array:
         """Return, for each matrix, the factor by which the rules are refined."""
-        widest = np.sqrt(variances(C).max(axis=-1).clip(0))
+        widest = self._sharpness * np.sqrt(variances(C).max(axis=-1).clip(0))
         level = np.clip(np.ceil(2 * widest - 0.3) / 2, 3 if self._rough else 1, _FINEST)
         return level * self._refinement
 
     def _terms(self, deviation: float) -> int:
         """Return how many terms Mehler's series needs for fields of this deviation."""
-        blocks = math.ceil(3 * min(deviation, _FINEST) ** 2)
+        blocks = math.ceil(3 * min(self._sharpness * deviation, _FINEST) ** 2)
         return round(16 * max(blocks, 3 if self._kink or self._rough else 1) * self._refinement**2)
 
     def _coefficients(self, mean: Array, deviation: Array, count: int) -> Array:
@@ -189,4 +192,4 @@ class Quadrature(Averages):
     def error_estimate(self, C: Array, s: Array, students: int) -> float:
         finer = Quadrature(self._kind, self._table, 1.4 * self._refinement)
         pairs = zip(*(each.learning(C, s, students, 0) for each in (self, finer)), strict=True)
-        return 2 * max(abs(a - b).max() / max(1, abs(b).max()) for a, b in pairs)
+        return 2 * max(abs(a - b).max() / max(1, abs(b).max()) for a, b in pairs if a.size)

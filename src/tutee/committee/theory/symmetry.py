@@ -5,11 +5,14 @@ it, at a time that means nothing. The solver therefore keeps one copy of entries
 ties together.
 """
 
-from typing import Any, TypeAlias
+from itertools import combinations
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tutee._settings import Array
+from tutee.committee.activations import evaluate
 from tutee.committee.system import System
 
 Indices: TypeAlias = NDArray[np.int64]
@@ -25,23 +28,52 @@ def _classes(*features: Any) -> Indices:
     return codes.reshape(arrays[0].shape)
 
 
-def ties(system: System) -> tuple[Indices, Indices]:
-    """Return `kept` and `copies`, such that ``state[kept][copies]`` is always the state.
+class Ties(NamedTuple):
+    """The state is always ``signs * state[kept][copies]``."""
+
+    kept: Indices
+    copies: Indices
+    signs: Array
+
+    def expand(self, free: Array) -> Array:
+        """Return the state, given its free entries along the first axis."""
+        return (self.signs * free[self.copies].T).T
+
+
+def _flips(system: System) -> Array:
+    """Return −1 for each unit that is the mirror image of one with a positive output weight."""
+    g = evaluate(system.rule.activation, system.table, np.outer([1, -1], np.linspace(0, 8, 99)))[0]
+    outputs = np.concatenate([system.v, system.teacher_outputs.sum(axis=0)])
+    return np.where((outputs < 0) & (abs(g[0] + g[1]).max() < 1e-12), -1.0, 1.0)
+
+
+def twins(system: System) -> tuple[int, int] | None:
+    """Return two students that are equal and always get equal updates, if there are any."""
+    start, flips, K = system.model.start, _flips(system), system.K
+    if system.rule.synaptic_noise or system.rule.beta or (start and start.variance):
+        return None
+    rows = np.column_stack([system.C[:K] * flips, system.v]) * flips[:K, None]
+    return next(((i, k) for i, k in combinations(range(K), 2) if (rows[i] == rows[k]).all()), None)
+
+
+def ties(system: System) -> Ties:
+    """Find the ties.
 
     The drift of C_ab is a sum over units c and d of a function of the overlaps among a, b, c
     and d. So pairs are coloured by their overlap, and colours are split until pairs of one
     colour see the same colours around them. Sums of random labels stand for those multisets.
     """
     K, D, rule = system.K, system.D, system.rule
-    index = np.arange(D)
-    signs = [system.signs(system.v, task) for task in range(len(system.teacher_outputs))]
+    index, flips = np.arange(D), _flips(system)
+    mirror = np.outer(flips, flips)
+    signs = [flips * system.signs(system.v, task) for task in range(len(system.teacher_outputs))]
     unit = _classes(index < K, np.minimum(index, K) * (rule.beta > 0), *signs)
-    colour = _classes(system.C, unit[:, None], unit, np.eye(D) * rule.synaptic_noise)
+    colour = _classes(system.C * mirror, unit[:, None], unit, np.eye(D) * rule.synaptic_noise)
     generator = np.random.default_rng(0)
     while True:
         own = colour.diagonal()
         if len(set(own)) == D:  # no two units are alike
-            return np.arange(system.P), np.arange(system.P)
+            return Ties(np.arange(system.P), np.arange(system.P), np.ones(system.P))
         labels = generator.integers(2**64, size=(5, colour.max() + 1), dtype=np.uint64)
         ac, bc, ad, bd, cd = labels[:, colour]
         around = np.array([((ac[a] * bc) @ cd * ad[a] * bd).sum(axis=1) for a in index])
@@ -51,4 +83,5 @@ def ties(system: System) -> tuple[Indices, Indices]:
         colour = finer
     kinds = system.pack(np.minimum(colour, colour.T).astype(float), -1 - own[:K].astype(float))
     _, kept, copies = np.unique(kinds, return_index=True, return_inverse=True)
-    return kept, copies
+    sign = system.pack(mirror, flips[:K])
+    return Ties(kept, copies, sign * sign[kept][copies])
