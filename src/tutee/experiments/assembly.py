@@ -71,7 +71,7 @@ class _Stack:
                 seen.setdefault(dim, {}).update(dict.fromkeys(labels))
         self.places = {}
         for dim, found in seen.items():
-            ordered = list(found) if isinstance(next(iter(found), ""), str) else sorted(found)
+            ordered = list(found) if any(isinstance(x, str) for x in found) else sorted(found)
             self.places[dim] = {label: place for place, label in enumerate(ordered)}
         self.selections = {
             index: {d: [self.places[d][x] for x in xs] for d, xs in self._labels(part).items()}
