@@ -14,6 +14,21 @@ from tutee.experiments import cluster
 distributed = pytest.importorskip("distributed")
 
 MODEL = committee.Model(start={"students": 2, "variance": 0.2}, T=[[1]], learning_rate=1)
+PLASTIC = """
+[plasticity]
+network = "linear"
+teacher = [2, 1]
+students = [[2, 1], [2, 2]]
+examples = 20
+rule = { gamma1 = 0.05, gamma2 = 0.3 }
+[run]
+seed = 3
+"""
+# A network this wide is reduced sixteen replicas at a time.
+WIDE = PLASTIC.replace("[2, 1], [2, 2]", "[2, 1]").replace("[2, 1]", "[4, 31000]")
+WIDE = WIDE.replace("examples = 20", "examples = 2\npretraining = 0")
+GIVEN = "initial_weights = [[[[1, 2]]], [[[1, 2], [3, 4]]]]\n"
+OVER = '[sweep]\n"rule.gamma3" = [0.01, 0.02]'
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +47,11 @@ def client():
         SMALL.replace("= 20", "= 100"),
         SMALL.replace("= 20", "= 100") + '[sweep]\nengine = ["overlaps", "weights"]',
         SMALL.replace("= 20", "= 40000\nreduce = true") + "[sweep]\nlearning_rate = [0.5, 1]",
+        PLASTIC + "cycles = 20\nreplicas = 100\nkeep_weights = true\n" + GIVEN,
+        PLASTIC + "cycles = 20\nreplicas = 64\n" + OVER,
+        WIDE + 'cycles = 2\nreplicas = 33\nreduce = true\ntheory = "none"\n' + OVER,
     ],
-    ids=["one run", "sweep", "reduced"],
+    ids=["one run", "sweep", "reduced", "plasticity", "plasticity sweep", "plasticity reduced"],
 )
 def test_dask_gives_the_local_result(tmp_path, client, text):
     assert run_text(tmp_path, text, out="local") == 0

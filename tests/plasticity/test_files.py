@@ -106,7 +106,7 @@ def test_every_kind_of_result_is_summarised_and_drawn(contents, groups, phrase):
         (text(LINEAR + RULE, 'theory = "none"\nreplicas = 0'), "nothing to do"),
         (text(LINEAR + "rule = { learning_rate = 1 }", 'theory = "finite"'), "three-term rule"),
         (text(LINEAR + RULE, 'record = ["raet"]'), 'Closest: "rate"'),
-        (text(LINEAR + RULE, "replicas = 1e13"), "GB of memory"),
+        (text(LINEAR + RULE, "replicas = 1e9"), "GB of memory"),
         (text(LINEAR + RULE, "initial_weights = [[[[1]]], [[[1]]]]"), "has the shapes"),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,6 +26,12 @@ class Table(NamedTuple):
     rows: list[tuple[str, ...]]
 
 
+class Compute(Protocol):
+    """Predicts and simulates. `runs` is the joined simulation, if it was made in parts."""
+
+    def __call__(self, model: Any, run: Any, runs: "xr.Dataset | None" = None) -> Groups: ...
+
+
 @dataclass(frozen=True)
 class Family:
     """The schemas of a family's two tables, and its verbs."""
@@ -36,15 +42,18 @@ class Family:
     data_keys: tuple[str, ...]
     """Keys of the model that a file gives as the path of a .npy or .npz file."""
     template: str
-    check: Callable[[Any, Any], Any]
+    check: Callable[[Any, Any], float]
     """Refuse a model and a run that do not go together, or return their result's bytes."""
-    compute: Callable[..., Groups]
-    """Takes the model, the run and, if it was made in parts elsewhere, the joined simulation."""
+    parts: Callable[[Any, Any, int], list[range]]
+    """Split the replicas of a model and a run into about so many pieces; none without any."""
+    simulate_part: "Callable[[Any, Any, range], xr.Dataset]"
+    """Simulate one of those parts, with the numbers that it has in the whole and no warning."""
+    compute: Compute
+    """Return the groups of a model and a run, with their warnings."""
+    outcome: "Callable[[Mapping[str, xr.Dataset]], xr.Dataset]"
+    """Return the final errors that a sweep shows: `simulated`, `standard_error`, and theories."""
     summarise: "Callable[[Mapping[str, xr.Dataset]], list[Table]]"
     draw: "Callable[[Mapping[str, xr.Dataset]], Figure]"
-    parts: Any = None
-    simulate_part: Any = None
-    outcome: Any = None
 
 
 def family(name: str) -> Family:

@@ -32,7 +32,7 @@ class Experiment:
     @classmethod
     def checked(cls, name: str, model: Any, run: Any) -> "Experiment":
         """Return the experiment, if its model and run go together."""
-        return cls(name, model, run, family(name).check(model, run) or 0.0)
+        return cls(name, model, run, family(name).check(model, run))
 
     def changed(self, model: Mapping[str, Any] | None = None, **run: Any) -> "Experiment":
         """Return a checked copy with other settings."""

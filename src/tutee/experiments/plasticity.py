@@ -2,33 +2,36 @@
 
 from collections.abc import Mapping
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import xarray as xr
+from pydantic import Field, PlainSerializer
 
 from tutee import plasticity
+from tutee._ensembles import MOST_REPLICAS, has, mean_and_se, replica_count
 from tutee._errors import InputError
 from tutee._results import warn
 from tutee._settings import Number, Whole
 from tutee.experiments.families import Family, Groups, Table
-from tutee.plasticity.datasets import FINAL_CYCLES, OPTIMA, mean_and_error
+from tutee.plasticity import simulation
+from tutee.plasticity.datasets import FINAL_CYCLES, OPTIMA
+from tutee.plasticity.optimum import NEEDS_REPLICAS
 from tutee.plasticity.prediction import check_prediction
 from tutee.plasticity.request import InitialErrors, PredictRequest, SimulateRequest
-from tutee.plasticity.simulation import check_simulation
-from tutee.plasticity.starts import given_weights
+from tutee.plasticity.starts import describe, given_weights
 from tutee.plots.plasticity import figure
 
 _THEORY_KEYS = ("initial_error", "curvature_ratio")
-_SIMULATION_KEYS = ("record", "keep_weights", "engine", "initial_weights")
+_SIMULATION_KEYS = ("record", "keep_weights", "engine", "reduce", "initial_weights")
 _SETTLED = 0.05  # the predicted curve ends this close to its steady error
 
 
 class Run(SimulateRequest):
     """The table ``[run]``. By default there is a theory wherever the rule has one."""
 
-    replicas: Whole = 1
-    initial_weights: Any = None
+    replicas: Annotated[Whole, Field(le=MOST_REPLICAS)] = 1
+    initial_weights: Annotated[Any, PlainSerializer(describe, when_used="json")] = None
     theory: Literal["finite", "none"] | None = None
     initial_error: InitialErrors | None = None
     curvature_ratio: Number | None = None
@@ -50,25 +53,49 @@ class Run(SimulateRequest):
         return wanted
 
 
-def _check(model: plasticity.Model, run: Run) -> None:
-    arguments = run.arguments(model)
-    if given := arguments.get("simulation"):
-        if (weights := given.pop("initial_weights")) is not None:
-            given_weights(model, weights, 1)
-        check_simulation(model, SimulateRequest(**given), copies=2)  # storing copies the result
+def _request(model: plasticity.Model, run: Run) -> SimulateRequest:
+    given = run.arguments(model)["simulation"]
+    del given["initial_weights"]
+    # Storing copies the result.
+    return simulation.check_simulation(model, SimulateRequest(**given), copies=2)
+
+
+def _check(model: plasticity.Model, run: Run) -> float:
+    arguments, size = run.arguments(model), 0.0
+    if "simulation" in arguments:
+        if run.initial_weights is not None:
+            given_weights(model, run.initial_weights, run.replicas)
+        size += simulation.simulation_bytes(model, _request(model, run))
     if "theory" in arguments:
         check_prediction(model, PredictRequest(**arguments["theory"]))
+        size += 8.0 * len(model.students) * (len(run.cycles) + 3)
+    return size
 
 
-def _compute(model: plasticity.Model, run: Run) -> Groups:
+def _parts(model: plasticity.Model, run: Run, pieces: int) -> list[range]:
+    return simulation.parts(model, _request(model, run), pieces) if run.replicas else []
+
+
+def _simulate_part(model: plasticity.Model, run: Run, part: range) -> xr.Dataset:
+    request = _request(model, run)
+    return simulation.simulate_part(model, request, part, initial_weights=run.initial_weights)
+
+
+def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
     arguments, groups = run.arguments(model), {}
-    if "simulation" in arguments:
+    if runs is not None:
+        simulation.with_warnings(model, runs)
+    elif "simulation" in arguments:
         runs = plasticity.simulate(model, **arguments["simulation"])
+    if runs is not None:
         groups["simulation"] = _with_optimum(runs)
+        earlier = getattr(run.initial_weights, "attrs", {}).get("seed", run.seed)
+        if earlier != run.seed:
+            warn(runs, f"initial_weights learnt another task. To continue it, set seed={earlier}.")
     if given := arguments.get("theory"):
-        simulated = groups and model.network == "linear" and run.initial_error is None
-        if simulated and np.isfinite(runs.initial_error).all():
-            given["initial_error"] = runs.initial_error
+        if runs is not None and model.network == "linear" and run.initial_error is None:
+            starts = runs.initial_error_mean if run.reduce else runs.initial_error
+            given["initial_error"] = starts if np.isfinite(starts).all() else None
         groups = {"theory": (theory := plasticity.predict(model, **given)), **groups}
         if "simulation" in groups and "error" in theory:
             moving = theory.trusted & (
@@ -85,6 +112,8 @@ def _compute(model: plasticity.Model, run: Run) -> Groups:
 
 def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
     """Store the measured optimum with the runs: of the test error, if there is one."""
+    if "replica" not in runs.dims:
+        return runs.assign_attrs(optimum=NEEDS_REPLICAS)
     tested = "test_error" in runs
     best = plasticity.measure_optimum(runs, of="final_test_error" if tested else "final_error")
     runs.attrs["optimum"] = "On the test set: " * tested + best.statement
@@ -94,6 +123,32 @@ def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
     return runs
 
 
+def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Return the final errors over the students' N; if two tie, over N with the layer sizes."""
+    theory, runs = groups.get("theory"), groups.get("simulation")
+    students = groups["theory" if runs is None else "simulation"]
+    sizes, found = students.synapses.values, {}
+    if theory is not None and "steady_error" in theory:
+        steady = np.where(theory.trusted.values, theory.steady_error.values, np.nan)
+        found["predicted"] = steady, "steady theory, where trusted"
+    elif runs is None:
+        found["predicted"] = np.full(len(sizes), np.nan), "no theory of the error"
+    if runs is not None:
+        if has(runs, "final_test_error"):
+            found["tested"] = mean_and_se(runs, "final_test_error")[0].values, "simulated test set"
+        mean, error = mean_and_se(runs, "final_error")
+        found["simulated"] = mean.values, "simulation"
+        found["standard_error"] = error.values, "std. error"
+    order = np.argsort(sizes, kind="stable")
+    if len(set(sizes)) < len(sizes):
+        sizes = np.array([f"{n} {s}" for n, s in zip(sizes, students.layers.values, strict=True)])
+    return xr.Dataset(
+        {name: ("synapses", x[order], {"long_name": label}) for name, (x, label) in found.items()},
+        {"synapses": ("synapses", sizes[order], {"long_name": "synapses N"})},
+        {"quantity": "final error"},
+    )
+
+
 def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
     """Return the first recorded cycle at which each error is half its start or less."""
     below = curves <= start / 2
@@ -101,8 +156,8 @@ def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
     return [f"{cycle:.0f}" if reached else "-" for cycle, reached in firsts]
 
 
-def _plus_minus(values: xr.DataArray) -> list[str]:
-    means, errors = mean_and_error(values)
+def _plus_minus(runs: xr.Dataset, name: str) -> list[str]:
+    means, errors = mean_and_se(runs, name)
     pairs = zip(means.values, (errors / means).values, strict=True)
     return [f"{mean:.4g}" + f" ±{share:.1%}" * bool(np.isfinite(share)) for mean, share in pairs]
 
@@ -113,17 +168,20 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
     predicted: dict[str, list[str]] = {}
     title = "The cycle by which the error F is predicted to halve, and its steady value"
     if runs is not None:
-        mean, last = runs.mean("replica", skipna=False), runs.attrs["cycles"]
-        measured = {"halved by": _halved(mean.error, mean.initial_error)}
-        measured["final error"] = _plus_minus(runs.final_error)
+        names, last = ("error", "initial_error", "constant_error"), runs.attrs["cycles"]
+        error, start, constant = (mean_and_se(runs, name)[0] for name in names)
+        measured = {"halved by": _halved(error, start)}
+        measured["final error"] = _plus_minus(runs, "final_error")
         title = (
             f"Error F, the cycle by which it has halved, and its mean ± s.e. over cycles "
-            f"{max(0, last + 1 - FINAL_CYCLES)} to {last}.\n{runs.sizes['replica']} replicas; "
+            f"{max(0, last + 1 - FINAL_CYCLES)} to {last}.\n{replica_count(runs)} replicas; "
             f"{int(runs.diverged.sum())} runs diverged"
             + (f", {int(runs.stopped.sum())} stopped early" if "stopped" in runs else "")
-            + f". The best constant output has F = {mean.constant_error.item():.4g}."
+            + f". The best constant output has F = {constant.item():.4g}."
         )
-        if "test_error" in runs:
+        if curve is not None and "replica" not in runs.dims:
+            title += "\nReduced: the theory has one start for all replicas, so its speed is rough."
+        if has(runs, "test_error"):
             sets = runs.attrs["examples"], runs.attrs["test_examples"]
             title += "\nErrors are sums, over {} training and {} test examples.".format(*sets)
     if curve is not None:
@@ -142,8 +200,8 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
     for heading in ("halved by", "by theory", "final error", "steady, by theory"):
         if heading in measured | predicted:
             columns[heading] = (measured | predicted)[heading]
-    if "test_error" in given:
-        columns["final test error"] = _plus_minus(given.final_test_error)
+    if has(given, "test_error"):
+        columns["final test error"] = _plus_minus(given, "final_test_error")
     return Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))
 
 
@@ -167,7 +225,10 @@ FAMILY = Family(
     data_keys=("inputs", "targets", "test_inputs", "test_targets"),
     template=(files(__package__) / "plasticity.toml").read_text(encoding="utf-8"),
     check=_check,
+    parts=_parts,
+    simulate_part=_simulate_part,
     compute=_compute,
+    outcome=_outcome,
     summarise=_summarise,
     draw=lambda groups: figure(groups.get("theory"), groups.get("simulation")),
 )

@@ -15,6 +15,8 @@ from tutee._settings import Array, Count, Positive, Settings, Whole
 from tutee.plasticity.datasets import settings_of
 from tutee.plasticity.prediction import proportional
 
+NEEDS_REPLICAS = "The best size and its interval need the single replicas, which reduce drops."
+
 _LEAST_REPLICAS = 4
 _MISFIT = 0.05  # of the mean error, on top of three standard errors
 
@@ -70,6 +72,8 @@ def measure_optimum(
     """
     request = _Request(of=of, method=method, confidence=confidence, resamples=resamples, seed=seed)
     settings = settings_of(runs)
+    if f"{of}_mean" in runs:
+        raise InputError(f"runs is reduced. {NEEDS_REPLICAS} Simulate without reduce.")
     if of not in runs or set(runs[of].dims) != {"network", "replica"}:
         raise InputError(f'of = "{of}" must be in runs, with the dimensions network and replica.')
     runs = runs[[of]].sortby("synapses")

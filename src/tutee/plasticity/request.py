@@ -8,7 +8,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StrictBool
 
+from tutee._ensembles import MOST_REPLICAS
 from tutee._errors import InputError
+from tutee._ranges import Range
 from tutee._results import require_memory
 from tutee._settings import Array, Count, Number, Settings, Whole, finite_array
 from tutee.plasticity.model import Model
@@ -18,26 +20,15 @@ EngineName: TypeAlias = Literal["auto", "compiled", "numpy"]
 MOST_CYCLES = 10**12
 
 
-class _Range(Settings):
+class _Range(Range):
     start: Whole = 0
     stop: Annotated[Whole, Field(le=MOST_CYCLES)]
-    count: Annotated[Count, Field(ge=2)]
-    spacing: Literal["linear", "log"] = "linear"
-
-    def values(self) -> Array:
-        if self.start >= self.stop:
-            raise InputError("stop must be greater than start.")
-        if self.spacing == "log" and self.start == 0:
-            raise InputError('spacing = "log" needs a positive start.')
-        require_memory(64 * self.count, f"count = {self.count}", "Lower it.")
-        spaced = np.geomspace if self.spacing == "log" else np.linspace
-        return np.unique(np.rint(spaced(self.start, self.stop, self.count)))
 
 
 def _cycles(value: Any) -> NDArray[np.int64]:
     """Return the cycles to record, from their last one, a list, or a range."""
     if isinstance(value, Mapping):
-        value = _Range(**value).values()
+        value = np.unique(np.rint(_Range(**value).values()))
     every = np.isscalar(value) or getattr(value, "ndim", None) == 0
     if every and np.asarray(value).dtype.kind not in "iuf":
         raise ValueError(f"must be a number of cycles or a list of cycles, not {value!r}.")
@@ -85,11 +76,12 @@ class SimulateRequest(Settings):
     """The arguments of `simulate`, but for the starting weights."""
 
     cycles: Cycles
-    replicas: Count = 1
+    replicas: Annotated[Count, Field(le=MOST_REPLICAS)] = 1
     seed: Whole | None = None
     record: _Names = ()
     keep_weights: StrictBool = False
     engine: EngineName = "auto"
+    reduce: StrictBool = False
     threads: Annotated[Count, Field(le=4096)] | None = None
 
 

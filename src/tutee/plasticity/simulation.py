@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tutee._ensembles import has, in_parts, reduced, replica_count, split
 from tutee._errors import InputError
 from tutee._kernels.pool import Job, run_jobs, thread_count
 from tutee._progress import Progress
@@ -21,7 +22,7 @@ from tutee.plasticity.engines.plain import PlainEngine
 from tutee.plasticity.model import Model
 from tutee.plasticity.request import EngineName, SimulateRequest, require_model
 from tutee.plasticity.rules import Rule
-from tutee.plasticity.starts import fingerprint, given_weights
+from tutee.plasticity.starts import describe, fingerprint, given_weights
 from tutee.plasticity.tasks import BLOCK_EXAMPLES, Problem, Task
 from tutee.plasticity.training import EngineClass, Run
 
@@ -38,6 +39,7 @@ def simulate(
     keep_weights: bool = False,
     initial_weights: Sequence[Sequence[ArrayLike]] | xr.Dataset | None = None,
     engine: EngineName = "auto",
+    reduce: bool = False,
     threads: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -56,6 +58,8 @@ def simulate(
             whose seed, and so whose task, is then the default. They replace the model's start
             and pre-training. The noise is new.
         engine: "compiled", or "numpy", its plain float64 twin, which the second-order rule needs.
+        reduce: whether to drop the replicas as they finish. Each variable `x` becomes `x_mean`,
+            `x_std` and `x_se`, and each flag a count. Memory then does not grow with `replicas`.
 
     >>> rule = Rule(gamma1=0.1, gamma2=0.5)
     >>> model = Model(network="linear", teacher=[4, 2], students=[[4, 2], [8, 4]], rule=rule)
@@ -72,25 +76,65 @@ def simulate(
         record=cast(Any, record),
         keep_weights=keep_weights,
         engine=engine,
+        reduce=reduce,
         threads=threads,
     )
     request = check_simulation(model, request)
-    arguments = request.model_dump(mode="json")
+    part = partial(simulate_part, model, request, initial_weights=initial_weights)
+    if request.reduce:
+        return with_warnings(model, in_parts(part, parts(model, request), progress=progress))
+    return with_warnings(model, part(range(request.replicas), progress=progress))
+
+
+def simulate_part(
+    model: Model,
+    request: SimulateRequest,
+    replicas: range,
+    *,
+    initial_weights: Any = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Simulate some of the replicas of a request from `check_simulation`; warn of nothing."""
+    arguments = request.model_dump(mode="json", exclude={"threads"})
     starts = None
     if initial_weights is not None:
         starts = given_weights(model, initial_weights, request.replicas)
-        arguments["initial_weights"] = [{"digest": fingerprint(start)} for start in starts]
-    ensemble = _Ensemble(model, request, starts)
+        arguments["initial_weights"] = describe(initial_weights)
+    ensemble = _Ensemble(model, request, replicas, starts)
     ensemble.run(progress)
     attrs = provenance("plasticity", "simulate", model, arguments)
     attrs |= {"engine": request.engine, "cycles": int(request.cycles[-1])}
     attrs["examples"], test_examples = model._set_sizes
     if test_examples:
         attrs["test_examples"] = test_examples
-    result = dataset(model, ensemble.variables(), attrs, cycle=request.cycles)
-    for message in _doubts(model, result):
-        warn(result, message)
-    return result
+    labels = {"cycle": request.cycles, "replica": np.array(replicas)}
+    result = dataset(model, ensemble.variables(), attrs, **labels)
+    return reduced(result) if request.reduce else result
+
+
+def with_warnings(model: Model, runs: xr.Dataset) -> xr.Dataset:
+    """Warn of what is wrong with a whole ensemble."""
+    for message in _doubts(model, runs):
+        warn(runs, message)
+    return runs
+
+
+def _numbers_each(model: Model, request: SimulateRequest) -> int:
+    """Return how many numbers one replica gives, at most."""
+    curves = 1 + bool(model._set_sizes[1]) + len(request.record)
+    per_run = len(request.cycles) * curves + 8 + max(model.synapses) * request.keep_weights
+    return len(model.students) * per_run
+
+
+def parts(model: Model, request: SimulateRequest, pieces: int = 1) -> list[range]:
+    """Split the ensemble for `simulate_part`."""
+    numbers = _numbers_each(model, request) + model._base_synapses
+    return split(request.replicas, numbers, reduce=request.reduce, pieces=pieces)
+
+
+def simulation_bytes(model: Model, request: SimulateRequest) -> float:
+    """Return the size of the result."""
+    return 8.0 * _numbers_each(model, request) * (3 if request.reduce else request.replicas)
 
 
 def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) -> SimulateRequest:
@@ -107,12 +151,14 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
         engine=automatic if request.engine == "auto" else request.engine,
         record=recording.resolve(model, request.record),
     )
-    runs, largest = len(model.students) * request.replicas, max(model.synapses)
-    per_run = len(request.cycles) * (2 + len(request.record)) + 8 + largest * request.keep_weights
+    if request.reduce and request.keep_weights:
+        raise InputError("keep_weights needs each replica, which reduce drops. Remove one.")
+    held = len(parts(model, request)[0]) if request.reduce else request.replicas
+    runs, largest = len(model.students) * held, max(model.synapses)
     require_memory(
-        8 * (copies * runs * per_run + request.replicas * model._base_synapses),
+        8 * held * (copies * _numbers_each(model, request) + model._base_synapses),
         f"The result of {runs} runs at {len(request.cycles)} cycles",
-        "Lower replicas, or give cycles as a shorter list of those to record.",
+        "Lower replicas, set reduce, or give cycles as a shorter list of those to record.",
     )
     examples = sum(model._set_sizes) + max(model.batch or 0, BLOCK_EXAMPLES)
     units = max(map(sum, model.students))
@@ -131,10 +177,12 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
 class _Ensemble:
     """The runs of one request, and the arrays that they fill in."""
 
-    def __init__(self, model: Model, request: SimulateRequest, starts: list[Array] | None) -> None:
-        self.model, self.request, self.starts = model, request, starts
+    def __init__(
+        self, model: Model, request: SimulateRequest, replicas: range, starts: list[Array] | None
+    ) -> None:
+        self.model, self.request, self.replicas, self.starts = model, request, replicas, starts
         self.engine = _ENGINES[request.engine]
-        shape, cycles = (len(model.students), request.replicas), request.cycles
+        shape, cycles = (len(model.students), len(replicas)), request.cycles
         self.threads = min(thread_count(request.threads), shape[0] * shape[1])
         assert request.seed is not None
         self.new_task = partial(Task, model, request.seed)
@@ -155,11 +203,11 @@ class _Ensemble:
         self.values |= {name: np.empty((*shape, len(cycles))) for name in request.record}
         if request.keep_weights:
             self.values["weights"] = np.full((*shape, max(model.synapses)), np.nan)
-        self.constant_error = np.empty(request.replicas)
+        self.constant_error = np.empty(len(replicas))
         self.bases: dict[int, Array] = {}
 
     def run(self, shown: bool) -> None:
-        model, replicas = self.model, range(self.request.replicas)
+        model, replicas = self.model, self.replicas
         before = model.pretraining + 1 if model.pretraining and self.starts is None else 0
         if self.starts is None and model.base is not None:
             work = len(replicas) * before * model._base_synapses
@@ -200,9 +248,9 @@ class _Ensemble:
         diagnosed = request.cycles if request.record else request.cycles[:0]
         run = Run(problem, weights, self.measured, diagnosed, request.record, model.stop_below or 0)
         yield from run.job(self.engine)
-        self._store(run, (index, replica))
+        self._store(run, (index, replica - self.replicas.start))
         if index == 0:
-            self.constant_error[replica] = task.constant_error
+            self.constant_error[replica - self.replicas.start] = task.constant_error
 
     def _store(self, run: Run, place: tuple[int, int]) -> None:
         found: dict[str, Any] = dict(zip(run.names, run.diagnostics.T, strict=True))
@@ -233,18 +281,19 @@ def _doubts(model: Model, result: xr.Dataset) -> list[str]:
     doubts = []
     if count := int(result.diverged.sum()):
         doubts.append(
-            f"{count} of {result.diverged.size} runs diverged; their error is inf from then on. "
-            "Take smaller steps."
+            f"{count} of {len(model.students) * replica_count(result)} runs diverged; "
+            "their error is inf from then on. Take smaller steps."
         )
     targets = model.targets
     if model.network == "sigmoid" and targets is not None and np.abs(targets - 0.5).max() > 0.5:
         doubts.append("targets has values outside 0 to 1, which sigmoid outputs cannot reach.")
     rule = model.rule
-    if isinstance(rule, Rule) and (names := {"expected_rate", "threshold"} & set(result)):
+    names = [name for name in ("expected_rate", "threshold") if has(result, name)]
+    if isinstance(rule, Rule) and names:
         departures = model._departures() + ["noise memory"] * bool(model._memory and rule.gamma2)
         if departures:
             doubts.append(
-                f"The formula for {' and '.join(sorted(map(str, names)))} does not allow for "
+                f"The formula for {' and '.join(names)} does not allow for "
                 f"{', '.join(departures)}, so the run may disagree with it."
             )
     return doubts

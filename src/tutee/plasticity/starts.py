@@ -81,6 +81,18 @@ def _continued(model: Model, earlier: xr.Dataset, replicas: int) -> list[Array]:
     return starts
 
 
+def describe(given: Any) -> Any:
+    """Return what stands for starting weights in a result's provenance and in a point's key."""
+    if given is None:
+        return None
+    if isinstance(given, xr.Dataset):
+        kept = _kept(given, "initial_weights").transpose("network", "replica", "synapse")
+        labels = [given.layers.values.tolist(), fingerprint(given.replica.values)]
+        return {"labels": labels, "digest": fingerprint(kept.values)}
+    students = _Given(initial_weights=tuple(given)).initial_weights
+    return [{"digest": fingerprint(join(layers))} for layers in students]
+
+
 def fingerprint(weights: Array) -> int:
     """Return a 63-bit digest of weights."""
     return int.from_bytes(hashlib.sha256(weights.tobytes()).digest()[:8]) >> 1

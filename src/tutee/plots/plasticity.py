@@ -10,7 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from tutee.plasticity.datasets import OPTIMA, mean_and_error
+from tutee._ensembles import has, replica_count
+from tutee.plasticity.datasets import OPTIMA, mean_and_error, sample
 from tutee.plasticity.recording import QUANTITIES
 from tutee.plots import style
 
@@ -114,7 +115,7 @@ def curves(
     predicted = theory if theory is not None and name in theory else None
     for index, colour, label in _students(given):
         if runs is not None:
-            band(ax, runs[name][index], colour, label)
+            band(ax, sample(runs, name)[index], colour, label)
         if predicted is not None and (predicted.trusted[index] or runs is None):
             curve, dashes = predicted[name][index], "--" if predicted.trusted[index] else ":"
             own = {"color": colour, "label": label} if runs is None else {"color": style.BLACK}
@@ -126,9 +127,9 @@ def curves(
         ax.plot([], [], mark, color=style.BLACK, label="warning: theory\nnot trusted")
     if runs is not None:
         _warn_of_divergence(ax, runs)
-    ax.set(xlabel="learning cycle", ylabel=given[name].attrs["long_name"].replace("F", "$F$"))
+    ax.set(xlabel="learning cycle", ylabel=sample(given, name).long_name.replace("F", "$F$"))
     ax.margins(x=0)
-    log_scale(ax, given[name].values)
+    log_scale(ax, sample(given, name).values)
     _student_legend(ax, given.sizes["network"])
     return ax
 
@@ -151,14 +152,14 @@ def sizes(
     top = 0.6 if alone else 1  # marks of the optimum leave room for the legend
     if runs is not None:
         joined = {"linestyle": "none" if theory is not None and "error" in theory else "-"}
-        count = runs.sizes["replica"]
+        count = replica_count(runs)
         text = label or (f"mean of {count} runs ± s.e." if count > 1 else "one run")
-        if alone and "final_test_error" in runs:
+        if alone and has(runs, "final_test_error"):
             text = f"sum over {runs.attrs['examples']} training examples"
             tested = f"sum over {runs.attrs['test_examples']} test examples"
-            points(ax, runs.final_test_error, tested, 1, linewidth=0.8, linestyle="-")
-        points(ax, runs.final_error, text, series, linewidth=0.8, **joined)
-        shown.append(runs.final_error.values.ravel())
+            points(ax, sample(runs, "final_test_error"), tested, 1, linewidth=0.8, linestyle="-")
+        points(ax, sample(runs, "final_error"), text, series, linewidth=0.8, **joined)
+        shown.append(sample(runs, "final_error").values.ravel())
         if "measured_optimal_synapses" in runs:
             best = runs.measured_optimal_synapses
             text = f"measured $N^*$ = {best.item():.0f}, 95% interval" if alone else None
@@ -199,12 +200,12 @@ def diagnostic(runs: xr.Dataset, name: str, *, ax: Axes | None = None) -> Axes:
     """Draw a recorded diagnostic against the cycle; the difficulty comes with its threshold."""
     ax = style.axes_or_current(ax)
     for index, colour, label in _students(runs):
-        band(ax, runs[name][index], colour, label)
+        band(ax, sample(runs, name)[index], colour, label)
         if name == "difficulty" and "threshold" in runs:
             ax.axhline(runs.threshold[index].item(), linestyle="--", linewidth=0.9, color=colour)
     if name == "difficulty" and "threshold" in runs:
         ax.plot([], [], "--", color=style.BLACK, linewidth=0.9, label="threshold $G^*$")
-    ax.set_ylabel(runs[name].attrs["long_name"])
+    ax.set_ylabel(sample(runs, name).long_name)
     ax.margins(x=0)
     _student_legend(ax, runs.sizes["network"])
     return ax
@@ -257,8 +258,8 @@ def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> A
 def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
     """Return the figure that ``tutee run`` draws."""
     given = _either(theory, runs)
-    errors = [name for name in ("error", "test_error") if name in given]
-    recorded = [name for name in QUANTITIES if name in given]
+    errors = [name for name in ("error", "test_error") if has(given, name)]
+    recorded = [name for name in QUANTITIES if has(given, name)]
     count = len(errors) + 1 + len(recorded)
     columns = 2 if count == 4 else min(count, 3)
     whole, axes = style.panels(-(-count // columns), columns)

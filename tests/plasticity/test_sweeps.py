@@ -1,0 +1,112 @@
+"""Sweeps, parts of ensembles, and reduced ensembles."""
+
+import io
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import tutee
+from tutee import InputError, TuteeWarning, plasticity
+from tutee._ensembles import join
+from tutee.experiments import summaries
+from tutee.experiments.families import family
+from tutee.experiments.file import Document, Experiment
+from tutee.experiments.points import key_of
+from tutee.experiments.sweeps import run_sweep
+from tutee.plasticity import simulation
+from tutee.plots import sweeps
+
+pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+
+FAMILY = family("plasticity")
+RULE = plasticity.Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
+MODEL = plasticity.Model(
+    network="linear", teacher=[5, 4], students=[[10, 8], [5, 4]], rule=RULE, pretraining=20
+)
+RUN = {"cycles": [0, 30], "replicas": 3, "seed": 1}
+
+
+def test_each_point_is_the_single_run():
+    tree = tutee.sweep(MODEL, {"rule.gamma3": [0.01, 0.05]}, **RUN)
+    assert tree["outcome"].simulated.dims == ("gamma3", "synapses")
+    for gamma3 in (0.01, 0.05):
+        model = MODEL.replace(rule=RULE.replace(gamma3=gamma3))
+        runs, theory = plasticity.simulate(model, **RUN), plasticity.predict(model)
+        np.testing.assert_array_equal(tree["simulation"].error.sel(gamma3=gamma3), runs.error)
+        point = tree["outcome"].to_dataset().sel(gamma3=gamma3, synapses=[80, 20])
+        np.testing.assert_allclose(point.simulated, runs.final_error.mean("replica"))
+        np.testing.assert_array_equal(point.predicted, theory.steady_error.where(theory.trusted))
+
+
+@pytest.mark.parametrize(
+    ("last", "labels"),
+    [([[6, 8]], [20, 48, 80]), ([[6, 8], [8, 6]], ["20", "80", "48 [6, 8]", "48 [8, 6]"])],
+)
+def test_swept_students_are_padded_and_shown(last, labels):
+    document = Document("plasticity", MODEL.given(), RUN, {"students": [MODEL.students, last]})
+    result = run_sweep(document, None, None)
+    outcome = result.groups["outcome"]
+    assert outcome.synapses.values.tolist() == labels
+    alone = plasticity.simulate(MODEL.replace(students=last), **RUN)
+    np.testing.assert_allclose(
+        outcome.simulated[1].dropna("synapses"), alone.final_error.mean("replica")
+    )
+    errors = result.groups["simulation"].error[1]
+    np.testing.assert_array_equal(errors[: len(last)], alone.error)
+    assert errors[len(last) :].isnull().all()
+    assert len(summaries.tables(result)[0].rows) == 2 * len(labels)
+    sweeps.figure(outcome).savefig(io.BytesIO(), dpi=20)
+
+
+def test_a_diverging_point_is_marked():
+    model = MODEL.replace(rule={"learning_rate": 1})
+    tree = tutee.sweep(model, {"rule.learning_rate": [1e-4, 1]}, **RUN, reduce=True)
+    assert tree["sweep"].status.values.tolist() == ["ok", "diverged"]
+
+
+def test_other_weights_or_data_give_other_keys():
+    def key(model=MODEL, **run):
+        return key_of(Experiment.checked("plasticity", model, FAMILY.run(**RUN | run)))
+
+    def weights(value):
+        return [[np.full((8, 10), value)], [np.ones((4, 5))]]
+
+    earlier = [plasticity.simulate(MODEL, **RUN | {"seed": s}, keep_weights=True) for s in (1, 2)]
+    keys = [key(initial_weights=w) for w in (None, weights(1), weights(1 + 1e-15), *earlier)]
+    for value in (1, 2):
+        data = {"inputs": np.eye(5), "targets": np.full((5, 4), value)}
+        keys.append(key(MODEL.replace(teacher=None, **data)))
+    assert len(set(keys)) == len(keys)
+    assert key(initial_weights=weights(1.0), threads=2) == keys[1]
+
+
+def test_parts_join_into_the_whole():
+    earlier = plasticity.simulate(MODEL, cycles=3, replicas=20, seed=1, keep_weights=True)
+    run = FAMILY.run(**RUN | {"replicas": 20}, initial_weights=earlier, record="speed")
+    parts = [FAMILY.simulate_part(MODEL, run, part) for part in FAMILY.parts(MODEL, run, 2)]
+    assert len(parts) == 2
+    joined, whole = FAMILY.compute(MODEL, run, join(parts)), FAMILY.compute(MODEL, run)
+    xr.testing.assert_identical(joined["simulation"], whole["simulation"])
+
+
+def test_a_reduced_ensemble_has_the_moments_of_the_whole(monkeypatch):
+    monkeypatch.setattr(simulation, "split", lambda *_, **__: [range(16), range(16, 20)])
+    model = MODEL.replace(mode="training_set", stop_below=300)
+    run = RUN | {"replicas": 20, "record": "difficulty"}
+    whole = plasticity.simulate(model, **run)
+    groups = FAMILY.compute(model, FAMILY.run(**run, reduce=True))
+    runs = groups["simulation"]
+    for name in ("error", "final_test_error", "difficulty"):
+        np.testing.assert_allclose(runs[f"{name}_mean"], whole[name].mean("replica"))
+        np.testing.assert_allclose(runs[f"{name}_std"], whole[name].std("replica", ddof=1))
+    np.testing.assert_array_equal(runs.stopped, whole.stopped.sum("replica"))
+    assert "need the single replicas" in str(FAMILY.summarise(groups))
+    assert len(FAMILY.draw(groups).axes) == 4
+    with pytest.raises(InputError, match="without reduce"):
+        plasticity.measure_optimum(runs)
+    with pytest.raises(InputError, match="keep_weights"):
+        plasticity.simulate(model, **run, reduce=True, keep_weights=True)
+    with pytest.warns(TuteeWarning, match="40 of 40 runs diverged") as caught:
+        plasticity.simulate(MODEL.replace(rule={"learning_rate": 1}), **run, reduce=True)
+    assert len(caught) == 1
