@@ -47,7 +47,7 @@ def sweep(
     >>> sweep(model, {"learning_rate": [0.5, 1]}, alpha=[0, 5])["theory"].error.dims
     ('learning_rate', 'alpha')
     """
-    name = next((name for name in NAMES if isinstance(model, family(name).model)), None)
+    name = next((name for name in NAMES if type(model) is family(name).model), None)
     if name is None:
         raise InputError(
             f"model must be a Model of {' or '.join(NAMES)}, not {type(model).__name__}."
