@@ -4,6 +4,7 @@ from tutee.plasticity.diagnosis import Diagnosis, diagnose
 from tutee.plasticity.expansion import draw_task, expand
 from tutee.plasticity.model import Model
 from tutee.plasticity.optimum import Optimum, measure_optimum
+from tutee.plasticity.own_model import OwnModel
 from tutee.plasticity.prediction import predict
 from tutee.plasticity.rules import SGD, Rule
 from tutee.plasticity.scaling import expansion_scaling, noise_scaling
@@ -15,6 +16,7 @@ __all__ = [
     "Diagnosis",
     "Model",
     "Optimum",
+    "OwnModel",
     "Rule",
     "diagnose",
     "draw_task",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,10 +17,11 @@ if TYPE_CHECKING:
 _LARGEST_DATUM = 1e12
 
 
-def check_model(model: Model) -> None:
+def check_model(model: Model, *, layered: bool = True) -> None:
     """Raise `InputError` unless every argument can take effect as given."""
     _check_task(model)
-    _check_shapes(model)
+    if layered:
+        _check_shapes(model)
     _check_training(model)
     _check_unused(model)
 
@@ -36,6 +38,12 @@ def check_examples(inputs: Array, targets: Array, prefix: str = "") -> None:
             raise InputError(
                 f"{prefix}{key} reaches {largest:.3g}, beyond {_LARGEST_DATUM:g}. Rescale it."
             )
+
+
+def check_outputs(call: str, found: int, wanted: int) -> None:
+    """Refuse a user's function whose outputs do not pair up with the targets."""
+    if found != wanted:
+        raise InputError(f"{call} returns {found} numbers, but a target has {wanted}. Match them.")
 
 
 def check_growth(key: str, large: tuple[int, ...], origin: str, small: tuple[int, ...]) -> None:
@@ -135,14 +143,15 @@ def _check_training(model: Model) -> None:
             "rule.memory would be replaced by the mix of the authors' code. "
             'Remove it, or set noise_mix = "paper".'
         )
-    if model.rule.direction == "second_order":
+    if model.rule._order > 1:
+        direction = f"rule.direction = {json.dumps(model.rule.direction)}"
         if model._drops:
             raise InputError(
-                'rule.direction = "second_order" is not defined under dropout. '
+                f"{direction} is not defined under dropout. "
                 "Remove input_dropout and hidden_dropout, or the direction."
             )
         if model.norm != "euclidean":
-            raise InputError('rule.direction = "second_order" needs norm = "euclidean". Set it.')
+            raise InputError(f'{direction} needs norm = "euclidean". Set it.')
 
 
 def _check_unused(model: Model) -> None:

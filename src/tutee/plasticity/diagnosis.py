@@ -1,21 +1,23 @@
 """`diagnose`: what the shape of the error at given weights says about learning from there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from tutee._errors import InputError
-from tutee._settings import Array, Count, Matrix, NonNegative, Positive, Settings, finite_array
-from tutee.plasticity.checks import check_examples
+from tutee._settings import Array, Count, Matrix, NonNegative, Positive, Settings
+from tutee.plasticity.autodiff import require_jax
+from tutee.plasticity.checks import check_examples, check_outputs
 from tutee.plasticity.engines import WEIGHT_BOUND
-from tutee.plasticity.landscape import Landscape
+from tutee.plasticity.landscape import Landscape, around
 from tutee.plasticity.networks import Examples, Network, join, unit
-from tutee.plasticity.rules import Rule, three_term
+from tutee.plasticity.nth_order import NthOrder, nth_order
+from tutee.plasticity.rules import HIGHEST_ORDER, Rule, three_term
 from tutee.plasticity.second_order import SecondOrder, second_order
 
 _SAMPLED_BATCHES = 256
@@ -40,6 +42,7 @@ class _Arguments(Settings):
     period: Positive = 1.0
     step_length: NonNegative = 0.0
     batch: Count = 1
+    order: Annotated[Count, Field(le=HIGHEST_ORDER)] = 1
 
 
 class Diagnosis:
@@ -113,7 +116,7 @@ class Diagnosis:
     def rate(self, update: ArrayLike, *, period: float = 1.0) -> float:
         """Return the learning rate k = (F(w) − F(w + Δw))/(T F(w)) that an update achieves."""
         here = self._landscape
-        there = Landscape(here.network, here.weights + self._flat(update, "update"), here.examples)
+        there = around(here.network, here.weights + self._flat(update, "update"), here.examples)
         return _ratio(here.error - there.error, _Arguments(period=period).period * here.error)
 
     def predicted_rate(self, update: ArrayLike, *, period: float = 1.0) -> float:
@@ -136,6 +139,15 @@ class Diagnosis:
         """
         length = _Arguments(step_length=step_length).step_length
         return second_order(self._landscape.hessian_product, self.gradient, length)
+
+    def nth_order(self, step_length: float, *, order: int) -> NthOrder:
+        """Return the unit x minimising the Taylor polynomial of F(w + s x), and its `change`.
+
+        Order 1 gives −ĝ, and order 2 `second_order`. Higher orders need JAX, and give the lowest
+        minimum that a search from several starts finds.
+        """
+        given = _Arguments(step_length=step_length, order=order)
+        return nth_order(self._landscape, given.step_length, given.order)
 
     def online_noise(self, rule: Rule, *, batch: int = 1) -> OnlineNoise:
         """Return the effective γ1 and γ2 of learning from `batch` of the examples at a time.
@@ -170,16 +182,9 @@ class Diagnosis:
 
     def _flat(self, value: Any, key: str) -> Array:
         try:
-            if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 2:
-                layers = [finite_array(layer, 2) for layer in value]
-                if [layer.shape for layer in layers] != self._landscape.network.shapes:
-                    raise ValueError(f"must have the shapes {self._landscape.network.shapes}.")
-                return join(layers)
-            if (flat := finite_array(value, 1)).size != self.synapses:
-                raise ValueError(f"must have {self.synapses} entries, not {flat.size}.")
+            return self._landscape.network.flatten(value)
         except ValueError as error:
             raise InputError(f"{key} {error}") from None
-        return flat
 
 
 def _ratio(top: float, bottom: float) -> float:
@@ -245,12 +250,29 @@ class Point(Settings):
         return Landscape(network, join(self.weights), Examples(self.inputs, self.targets))
 
 
+class _OwnPoint(Settings):
+    inputs: Matrix
+    targets: Matrix
+
+    def landscape(self, function: Callable[[Any, Any], Any], weights: Any) -> Landscape:
+        check_examples(self.inputs, self.targets)
+        require_jax("A function as network")
+        from tutee.plasticity.autodiff.own_network import own_network
+
+        network = own_network(function, weights, "weights", self.inputs.shape[1])
+        check_outputs("network(weights, input)", network.sizes[1], self.targets.shape[1])
+        if network.drawn_by is not None:
+            raise InputError("weights must be a pytree of arrays, not a function. Call it first.")
+        flat = network.flatten(network.template)
+        return around(network, flat, Examples(self.inputs, self.targets))
+
+
 def diagnose(
-    weights: Sequence[ArrayLike],
+    weights: Any,
     inputs: ArrayLike,
     targets: ArrayLike,
     *,
-    network: Literal["linear", "sigmoid"] = "sigmoid",
+    network: Literal["linear", "sigmoid"] | Callable[[Any, Any], Any] = "sigmoid",
     first_bias: bool = False,
     readout: ArrayLike | None = None,
 ) -> Diagnosis:
@@ -260,12 +282,17 @@ def diagnose(
         weights: one matrix for each layer, [output][input]. Every sigmoid layer but the first
             has a last column for the bias, whose input is −1.
         inputs, targets: one example in each row.
+        network: may be your own JAX function, ``network(weights, input)``, of any pytree.
         first_bias: whether the first layer has a bias column too.
         readout: D, for the projected error Σ‖DᵀWu − y*‖² of a lifted linear network.
 
     >>> diagnose([[[1, 0]]], inputs=[[1, 0], [0, 2]], targets=[[0], [0]], network="linear")
     Diagnosis(error=1, gradient_norm=2, gradient_curvature=2, hessian_trace=10)
     """
+    if callable(network):
+        if first_bias or readout is not None:
+            raise InputError("first_bias and readout are for the built-in networks. Remove them.")
+        return Diagnosis(_OwnPoint(inputs=inputs, targets=targets).landscape(network, weights))
     given: dict[str, Any] = {"weights": weights, "inputs": inputs, "targets": targets}
     point = Point(**given, network=network, first_bias=first_bias, readout=readout)
     return Diagnosis(point.landscape())

@@ -33,7 +33,7 @@ class TaskData(NamedTuple):
     targets: Array
     test_inputs: Array | None
     test_targets: Array | None
-    teacher: list[Array] | None
+    teacher: Any
     """The teacher's weights, at its own size."""
     readout: Array | None
     """D under the projected error, for `diagnose`."""
@@ -93,10 +93,13 @@ def draw_task(model: Model, *, seed: int, network: int = 0, replica: int = 0) ->
     choice = _Choice(seed=seed, network=network, replica=replica)
     if choice.network >= len(require_model(model).students):
         raise InputError(f"network must be from 0 to {len(model.students) - 1}, not {network}.")
-    examples, units = sum(model._set_sizes), sum(model.students[choice.network])
+    examples, units = (
+        sum(model._set_sizes),
+        sum(model._network(model.students[choice.network]).sizes),
+    )
     require_memory(24 * examples * units, f"A task of {examples} examples", "Lower examples.")
     task = Task(model, choice.seed, choice.replica)
     problem = Problem(task, model.students[choice.network])
-    teacher = None if task.teacher is None else task.teacher[0].split(task.teacher[1])
+    teacher = None if task.teacher is None else task.teacher[0].arrange(task.teacher[1])
     test_inputs, test_targets = problem.test or (None, None)
     return TaskData(*problem.fitted, test_inputs, test_targets, teacher, problem.network.readout)

@@ -3,7 +3,7 @@
 For layer k: x is its input (with the −1), z = Wx, h = σ(z) and δ = ∂F/∂z, one row per example.
 """
 
-from functools import cached_property
+from functools import cached_property, singledispatch
 
 import numpy as np
 
@@ -138,3 +138,11 @@ class Landscape:
                 diagonal = np.einsum("uii->ui", matrix)  # a view
                 diagonal += bend
         return trace
+
+
+@singledispatch
+def around(
+    network: Network, weights: Array, examples: Examples, masks: list[Array] | None = None
+) -> Landscape:
+    """Return the landscape that suits a network. Users' own networks register theirs."""
+    return Landscape(network, weights, examples, masks)

@@ -208,7 +208,8 @@ class Model(Settings):
             "dropout": self._drops,
             "early stopping": self.stop_below is not None,
             "the sum of layer norms": self.norm == "layer_sum" and max(map(len, self.students)) > 2,
-            "the second-order direction": getattr(self.rule, "direction", "") == "second_order",
+            "the second-order direction": self.rule._order == 2,
+            "a direction of higher order": self.rule._order > 2,
         }
         return [name for name, present in options.items() if present]
 

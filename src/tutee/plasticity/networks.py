@@ -1,18 +1,20 @@
 """Networks and their examples, in plain float64.
 
 Weights are one flat vector: the layers' matrices, [output][input] with the bias last, row by row.
-A bias is the weight of an extra input −1. Examples are rows.
+A bias is the weight of an extra input −1. Examples are rows. `forward` also takes JAX's arrays.
 """
 
+import hashlib
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tutee._settings import Array
+from tutee._settings import Array, finite_array
 
 
 class Examples(NamedTuple):
@@ -44,7 +46,7 @@ class Network:
     @cached_property
     def bounds(self) -> list[int]:
         """Where each layer starts in the flat vector, and where the last one ends."""
-        return [0, *accumulate(rows * columns for rows, columns in self.shapes)]
+        return [0, *accumulate(map(math.prod, self.shapes))]
 
     @property
     def synapses(self) -> int:
@@ -57,6 +59,24 @@ class Network:
         """View a flat vector as one matrix for each layer."""
         spans = zip(pairwise(self.bounds), self.shapes, strict=True)
         return [flat[start:stop].reshape(shape) for (start, stop), shape in spans]
+
+    def arrange(self, flat: Array) -> Any:
+        """Return a flat vector in the form in which users give weights."""
+        return self.split(flat)
+
+    def flatten(self, value: Any) -> Array:
+        """Return a vector that is given flat or in that form, or raise `ValueError`."""
+        if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 2:
+            layers = [finite_array(layer, 2) for layer in value]
+            if [layer.shape for layer in layers] != self.shapes:
+                raise ValueError(f"must have the shapes {self.shapes}.")
+            return join(layers)
+        if (flat := finite_array(value, 1)).size != self.synapses:
+            raise ValueError(f"must have {self.synapses} entries, not {flat.size}.")
+        return flat
+
+    def outputs(self, weights: Array, inputs: Array, masks: list[Array] | None = None) -> Array:
+        return self.forward(weights, inputs, masks)[1][-1]
 
     def draw(self, generator: np.random.Generator, *, gaussian: bool = False) -> Array:
         """Draw weights uniform on ±4√(3/i), with i the fan-in without the bias, or N(0, 1)."""
@@ -72,14 +92,14 @@ class Network:
     ) -> tuple[list[Array], list[Array]]:
         """Return each layer's input, with its −1, and its output. `masks` scale the inputs."""
         fed, outputs = [], []
-        h = inputs
+        h, xp = inputs, weights.__array_namespace__()
         for k, matrix in enumerate(self.split(weights)):
             x = h if masks is None else h * masks[k]
             if self.has_bias(k):
-                x = np.hstack([x, np.full((len(x), 1), -1.0)])
+                x = xp.hstack([x, xp.full((len(x), 1), -1.0)])
             h = x @ matrix.T
             if not self.linear:
-                h = 1 / (1 + np.exp(-np.maximum(h, -700)))  # three times as fast as expit
+                h = 1 / (1 + xp.exp(-xp.maximum(h, -700)))  # three times as fast as expit
             elif self.readout is not None:
                 h = h @ self.readout
             fed.append(x)
@@ -90,6 +110,11 @@ class Network:
 def join(layers: Iterable[Array]) -> Array:
     """Flatten one matrix for each layer into a vector."""
     return np.concatenate([layer.ravel() for layer in layers])
+
+
+def fingerprint(weights: Array) -> int:
+    """Return a 63-bit digest of weights."""
+    return int.from_bytes(hashlib.sha256(weights.tobytes()).digest()[:8]) >> 1
 
 
 def unit(vector: Array) -> Array:

@@ -14,6 +14,7 @@ from tutee._settings import Array
 from tutee.plasticity import theory
 from tutee.plasticity.datasets import dataset
 from tutee.plasticity.model import Model
+from tutee.plasticity.own_model import OwnModel
 from tutee.plasticity.request import PredictRequest, require_model
 from tutee.plasticity.rules import Rule, three_term
 
@@ -86,6 +87,11 @@ def proportional(students: Any) -> bool:
 
 def check_prediction(model: Model, request: PredictRequest) -> Rule:
     """Refuse a prediction that cannot be made; otherwise return the model's rule."""
+    if isinstance(model, OwnModel):
+        raise InputError(
+            "predict has formulas only for the built-in networks. For an OwnModel, use simulate "
+            "and measure_optimum, or expected_rate from diagnose."
+        )
     rule = three_term(require_model(model).rule)
     count = len(model.students)
     if request.initial_error is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from tutee._errors import InputError, suggest
 from tutee._settings import Array
 from tutee.plasticity.diagnosis import Diagnosis, OnlineNoise
-from tutee.plasticity.landscape import Landscape
+from tutee.plasticity.landscape import around
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import unit
 from tutee.plasticity.rules import Rule, three_term
@@ -21,7 +21,7 @@ class Moment:
 
     def __init__(self, problem: Problem, before: Array, after: Array) -> None:
         self._problem, self._before, self._after = problem, before, after
-        self._landscape = Landscape(problem.network, before, problem.fitted)
+        self._landscape = around(problem.network, before, problem.fitted)
         self.period = problem.task.model.rule.period
         self.update = after - before
         self.here = Diagnosis(self._landscape)
@@ -32,12 +32,12 @@ class Moment:
 
     @property
     def next(self) -> Diagnosis:
-        return Diagnosis(Landscape(self._problem.network, self._after, self._problem.fitted))
+        return Diagnosis(around(self._problem.network, self._after, self._problem.fitted))
 
     @property
     def test(self) -> Diagnosis:
         assert self._problem.test is not None
-        return Diagnosis(Landscape(self._problem.network, self._before, self._problem.test))
+        return Diagnosis(around(self._problem.network, self._before, self._problem.test))
 
     @cached_property
     def online(self) -> OnlineNoise:

@@ -15,7 +15,7 @@ from tutee._results import require_memory
 from tutee._settings import Array, Count, Number, Settings, Whole, finite_array
 from tutee.plasticity.model import Model
 
-EngineName: TypeAlias = Literal["auto", "compiled", "numpy"]
+EngineName: TypeAlias = Literal["auto", "compiled", "numpy", "jax"]
 
 MOST_CYCLES = 10**12
 

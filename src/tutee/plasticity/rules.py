@@ -1,21 +1,38 @@
 """The learning rules: Raman's three-term rule, and plain gradient descent."""
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from tutee._errors import InputError
 from tutee._settings import NonNegative, Positive, Settings
 
 PAPER_MEMORY = math.sqrt(0.1)
+HIGHEST_ORDER = 6
+"""Each further order of the Taylor polynomial costs two to three times as much."""
+
+_ORDERS = {"gradient": 1, "second_order": 2}
 
 
 def _below_one(value: float) -> float:
     if value >= 1:
         raise ValueError(f"must be less than 1, not {value:g}.")
     return value
+
+
+def _direction(value: Any) -> str | int:
+    """Return the name of an order that has one, so that each rule has one spelling."""
+    order: Any = _ORDERS.get(value) if isinstance(value, str) else value
+    number = isinstance(order, numbers.Real) and not isinstance(order, bool)
+    if not number or order not in range(1, HIGHEST_ORDER + 1):
+        raise ValueError(
+            f'must be "gradient", "second_order" or an order from 1 to {HIGHEST_ORDER}, '
+            f"not {value!r}."
+        )
+    return {n: name for name, n in _ORDERS.items()}.get(order, int(order))
 
 
 Fraction = Annotated[NonNegative, AfterValidator(_below_one)]
@@ -38,7 +55,8 @@ class Rule(Settings):
         period: T, the time between two gradients.
         memory: ρ, the correlation of n2 from one cycle to the next.
         direction: "second_order" replaces −ĝ by the best direction for a step of length T γ1
-            on the local quadratic model of the error (eq. S.12).
+            on the local quadratic model of the error (eq. S.12). A number n does the same with
+            the Taylor polynomial of order n; beyond 2 this needs JAX.
     """
 
     gamma1: _Strength
@@ -46,7 +64,13 @@ class Rule(Settings):
     gamma3: _Strength = 0.0
     period: Annotated[Positive, Field(le=1e12)] = 1.0
     memory: Fraction = PAPER_MEMORY
-    direction: Literal["gradient", "second_order"] = "gradient"
+    direction: Annotated[Literal["gradient", "second_order"] | int, PlainValidator(_direction)] = (
+        "gradient"
+    )
+
+    @property
+    def _order(self) -> int:
+        return _ORDERS[self.direction] if isinstance(self.direction, str) else self.direction
 
     def threshold(self, synapses: int) -> float:
         """Return the difficulty at which learning stops, G* = γ1/(T(γ1² + γ2²) + Nγ3²).
@@ -72,6 +96,10 @@ class SGD(Settings):
     def period(self) -> float:
         """The time between two gradients, which is one cycle."""
         return 1.0
+
+    @property
+    def _order(self) -> int:
+        return 1
 
 
 def three_term(rule: Any) -> Rule:

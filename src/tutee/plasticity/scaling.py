@@ -5,7 +5,6 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 from scipy import stats
 
 from tutee._errors import InputError
@@ -16,16 +15,15 @@ from tutee._results import provenance, warn
 from tutee._settings import Array, Count, Settings, Whole
 from tutee.plasticity.datasets import dataset
 from tutee.plasticity.engines import plain
-from tutee.plasticity.landscape import Landscape
+from tutee.plasticity.landscape import around
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Examples, join
+from tutee.plasticity.own_model import OwnModel
 from tutee.plasticity.request import require_model
 from tutee.plasticity.simulation import simulate
 from tutee.plasticity.tasks import Draw, Problem, Task
 
-Source: TypeAlias = Callable[
-    [list[Array], Array, Array, np.random.Generator], ArrayLike | list[Any]
-]
+Source: TypeAlias = Callable[[Any, Array, Array, np.random.Generator], Any]
 
 _MIDWAY = 0.25  # between the exponents of γ2 and γ3
 
@@ -57,7 +55,8 @@ def noise_scaling(
         source: "dropout" is the model's task-relevant update with its dropout minus that without,
             on the same batch. "decay" is its decay term. Your own source is called as
             ``source(weights, inputs, targets, generator)``, with one matrix for each layer and a
-            batch, and returns ε as such matrices or as a flat vector.
+            batch, and returns ε as such matrices or as a flat vector. For an `OwnModel` the
+            weights and ε are pytrees like the student's parameters.
     """
     request = _Request(cycles=cycles, probes=probes)
     _check_source(require_model(model), source)
@@ -123,18 +122,21 @@ def _sampler(problem: Problem, weights: Array, source: str | Source) -> Callable
     def dropout() -> Array:
         batch = next(batches)
         masks = plain.dropout_masks(model, network, len(batch.inputs), stream)
-        dropped = plain.descent(model, Landscape(network, weights, batch, masks))
-        return dropped - plain.descent(model, Landscape(network, weights, batch))
+        dropped = plain.descent(model, around(network, weights, batch, masks))
+        return dropped - plain.descent(model, around(network, weights, batch))
 
     def own() -> Array:
         assert callable(source)
         batch = Examples(*(array.copy() for array in next(batches)))
-        value = source(network.split(weights.copy()), *batch, generator)
-        layers = value if isinstance(value, list | tuple) else [value]
-        noise = join(np.asarray(layer, dtype=float) for layer in layers)
-        if noise.size != weights.size or not np.isfinite(noise).all():
-            raise InputError(f"source must return {weights.size} finite numbers, one per weight.")
-        return noise
+        value = source(network.arrange(weights.copy()), *batch, generator)
+        try:
+            if isinstance(model, OwnModel):
+                return network.flatten(value)
+            layers = value if isinstance(value, list | tuple) else [value]
+            return network.flatten(join(np.asarray(layer, dtype=float) for layer in layers))
+        except ValueError as error:
+            wanted = f"source must return {weights.size} finite numbers, one per weight"
+            raise InputError(f"{wanted}. Its result {error}") from None
 
     if callable(source):
         return own
@@ -163,7 +165,7 @@ def expansion_scaling(
 
     The result has `ratio` (quantity, network, replica, cycle), just after the expansion and after
     `cycles` of training, and `curvature_ratio`, the C of each student. `heuristic` (quantity,
-    network) is the ratio expected just after it. For sigmoid networks those are the paper's
+    network) is the ratio expected just after it. For nonlinear networks those are the paper's
     (eq. S.22), which the measurement need not bear out: 1, Ñ/N, Ñ/N and 1. For the linear lift
     they are exact: only Tr H grows, with the outputs that are scored (eq. S.15).
     """
@@ -186,7 +188,7 @@ def expansion_scaling(
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = values[:, :count] / values[:, base, None]
     heuristic = np.ones((len(names), count))
-    if model.network == "sigmoid":
+    if model.network != "linear":
         heuristic[1:3] = np.divide(model.synapses, model._base_synapses)
     elif model.lift_error == "full":
         heuristic[2] = [sizes[1] / shape[1] for sizes in model.students]

@@ -1,8 +1,7 @@
 """`simulate`: ensembles of students of several sizes, on threads."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
-from itertools import product
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -11,22 +10,19 @@ from numpy.typing import ArrayLike
 
 from tutee._ensembles import has, in_parts, reduced, replica_count, split
 from tutee._errors import InputError
-from tutee._kernels.pool import Job, run_jobs, thread_count
-from tutee._progress import Progress
+from tutee._kernels.pool import thread_count
 from tutee._results import draw_seed, provenance, require_memory, warn
-from tutee._settings import Array
 from tutee.plasticity import recording
-from tutee.plasticity.datasets import FINAL_CYCLES, dataset
-from tutee.plasticity.engines.compiled import CompiledEngine
-from tutee.plasticity.engines.plain import PlainEngine
+from tutee.plasticity.autodiff import require_jax
+from tutee.plasticity.datasets import dataset
+from tutee.plasticity.engines import BATCH_WIDTH
+from tutee.plasticity.ensemble import Ensemble
 from tutee.plasticity.model import Model
+from tutee.plasticity.own_model import OwnModel
 from tutee.plasticity.request import EngineName, SimulateRequest, require_model
 from tutee.plasticity.rules import Rule
-from tutee.plasticity.starts import describe, fingerprint, given_weights
-from tutee.plasticity.tasks import BLOCK_EXAMPLES, Problem, Task
-from tutee.plasticity.training import EngineClass, Run
-
-_ENGINES: dict[str, EngineClass] = {"compiled": CompiledEngine, "numpy": PlainEngine}
+from tutee.plasticity.starts import digest, given_weights
+from tutee.plasticity.tasks import BLOCK_EXAMPLES
 
 
 def simulate(
@@ -37,7 +33,7 @@ def simulate(
     seed: int | None = None,
     record: str | Sequence[str] = (),
     keep_weights: bool = False,
-    initial_weights: Sequence[Sequence[ArrayLike]] | xr.Dataset | None = None,
+    initial_weights: Sequence[Any] | xr.Dataset | None = None,
     engine: EngineName = "auto",
     reduce: bool = False,
     threads: int | None = None,
@@ -57,7 +53,9 @@ def simulate(
         initial_weights: a list of matrices for each student, or an earlier result with weights,
             whose seed, and so whose task, is then the default. They replace the model's start
             and pre-training. The noise is new.
-        engine: "compiled", or "numpy", its plain float64 twin, which the second-order rule needs.
+        engine: "compiled"; "numpy", its plain float64 twin; or "jax", which batches replicas on
+            JAX's device. "auto" takes "numpy" for the second-order rule, and "jax" for higher
+            orders and for an `OwnModel`.
         reduce: whether to drop the replicas as they finish. Each variable `x` becomes `x_mean`,
             `x_std` and `x_se`, and each flag a count. Memory then does not grow with `replicas`.
 
@@ -99,11 +97,11 @@ def simulate_part(
     starts = None
     if initial_weights is not None:
         starts = given_weights(model, initial_weights, request.replicas)
-        arguments["initial_weights"] = describe(initial_weights)
-    ensemble = _Ensemble(model, request, replicas, starts)
+        arguments["initial_weights"] = [{"digest": digest(start)} for start in starts]
+    ensemble = Ensemble(model, request, replicas, starts)
     ensemble.run(progress)
     attrs = provenance("plasticity", "simulate", model, arguments)
-    attrs |= {"engine": request.engine, "cycles": int(request.cycles[-1])}
+    attrs |= {"engine": request.engine, "cycles": int(request.cycles[-1])} | ensemble.attrs
     attrs["examples"], test_examples = model._set_sizes
     if test_examples:
         attrs["test_examples"] = test_examples
@@ -137,20 +135,25 @@ def simulation_bytes(model: Model, request: SimulateRequest) -> float:
     return 8.0 * _numbers_each(model, request) * (3 if request.reduce else request.replicas)
 
 
+def _engine(model: Model, wanted: EngineName) -> EngineName:
+    own, order = isinstance(model, OwnModel), model.rule._order
+    if wanted == "compiled" and (own or order > 1):
+        reason = "An OwnModel" if own else f"rule.direction of order {order}"
+        raise InputError(f'{reason} needs engine = "numpy", "jax" or "auto".')
+    if wanted == "jax" or order > 2:
+        require_jax('engine = "jax"' if wanted == "jax" else f"rule.direction = {order}")
+    if wanted != "auto":
+        return wanted
+    return "jax" if own or order > 2 else "numpy" if order == 2 else "compiled"
+
+
 def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) -> SimulateRequest:
     """Refuse a simulation that cannot be run; otherwise settle its `engine` and `record`.
 
     There must be room for `copies` of the result.
     """
-    rule = require_model(model).rule
-    second_order = isinstance(rule, Rule) and rule.direction == "second_order"
-    if second_order and request.engine == "compiled":
-        raise InputError('rule.direction = "second_order" needs engine = "numpy" or "auto".')
-    automatic = "numpy" if second_order else "compiled"
-    request = request.replace(
-        engine=automatic if request.engine == "auto" else request.engine,
-        record=recording.resolve(model, request.record),
-    )
+    engine = _engine(require_model(model), request.engine)
+    request = request.replace(engine=engine, record=recording.resolve(model, request.record))
     if request.reduce and request.keep_weights:
         raise InputError("keep_weights needs each replica, which reduce drops. Remove one.")
     held = len(parts(model, request)[0]) if request.reduce else request.replicas
@@ -161,120 +164,18 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
         "Lower replicas, set reduce, or give cycles as a shorter list of those to record.",
     )
     examples = sum(model._set_sizes) + max(model.batch or 0, BLOCK_EXAMPLES)
-    units = max(map(sum, model.students))
+    units = max(sum(model._network(sizes).sizes) for sizes in model.students)
     if request.engine == "compiled" and not (request.record or model._drops or model.batch):
         # A student sees a few hundred examples at a time; only the teacher sees them all at once.
         units = sum(model.teacher or model.base or ()) + sum(model._ends) + units * 400 // examples
-    vectors = 210 if second_order or "second_order_curvature" in request.record else 12
+    vectors = 210 if model.rule._order > 1 or "second_order_curvature" in request.record else 12
+    at_once = min(thread_count(request.threads), runs) * (BATCH_WIDTH if engine == "jax" else 1)
     require_memory(
-        8 * min(thread_count(request.threads), runs) * (vectors * largest + 6 * examples * units),
+        8 * at_once * (vectors * largest + 6 * examples * units),
         f"Training {largest} synapses on {examples} examples",
         "Use smaller students, fewer examples, a smaller batch or fewer threads.",
     )
     return request
-
-
-class _Ensemble:
-    """The runs of one request, and the arrays that they fill in."""
-
-    def __init__(
-        self, model: Model, request: SimulateRequest, replicas: range, starts: list[Array] | None
-    ) -> None:
-        self.model, self.request, self.replicas, self.starts = model, request, replicas, starts
-        self.engine = _ENGINES[request.engine]
-        shape, cycles = (len(model.students), len(replicas)), request.cycles
-        self.threads = min(thread_count(request.threads), shape[0] * shape[1])
-        assert request.seed is not None
-        self.new_task = partial(Task, model, request.seed)
-        self.task = lru_cache(2 * self.threads)(self.new_task)  # a replica's students share it
-        last = int(cycles[-1])
-        self.measured = np.union1d(cycles, [0, *range(max(0, last + 1 - FINAL_CYCLES), last + 1)])
-        self.recorded = self.measured.searchsorted(cycles)
-        self.kinds = ("error", "test_error") if model._set_sizes[1] else ("error",)
-        self.values: dict[str, Any] = {}
-        for name in self.kinds:
-            self.values |= {name: np.empty((*shape, len(cycles))), f"final_{name}": np.empty(shape)}
-        self.values |= {"initial_error": np.empty(shape), "diverged": np.empty(shape, bool)}
-        if model.stop_below:
-            self.values |= {
-                "stopped": np.empty(shape, bool),
-                "trained_cycles": np.empty(shape, int),
-            }
-        self.values |= {name: np.empty((*shape, len(cycles))) for name in request.record}
-        if request.keep_weights:
-            self.values["weights"] = np.full((*shape, max(model.synapses)), np.nan)
-        self.constant_error = np.empty(len(replicas))
-        self.bases: dict[int, Array] = {}
-
-    def run(self, shown: bool) -> None:
-        model, replicas = self.model, self.replicas
-        before = model.pretraining + 1 if model.pretraining and self.starts is None else 0
-        if self.starts is None and model.base is not None:
-            work = len(replicas) * before * model._base_synapses
-            bar = Progress("pre-training", work, shown=shown)
-            run_jobs(map(self._prepare_base, replicas), self.threads, bar)
-            before = 0
-        work = len(replicas) * (before + int(self.measured[-1]) + 1) * sum(model.synapses)
-        largest_first = np.argsort(model.synapses)[::-1]  # so that the threads end together
-        jobs = (self._train(i, r) for r, i in product(replicas, largest_first))
-        run_jobs(jobs, self.threads, Progress("simulation", work, shown=shown))
-
-    def _pretrain(self, replica: int, sizes: tuple[int, ...]) -> tuple[Run, Job]:
-        task = self.new_task(replica, unrelated=True)
-        run = Run(
-            Problem(task, sizes), task.draw_weights(sizes), np.array([self.model.pretraining])
-        )
-        return run, run.job(self.engine) if self.model.pretraining else iter(())
-
-    def _prepare_base(self, replica: int) -> Job:
-        assert self.model.base is not None
-        run, job = self._pretrain(replica, self.model.base)
-        yield from job
-        self.bases[replica] = run.weights
-
-    def _train(self, index: int, replica: int) -> Job:
-        model, request, task = self.model, self.request, self.task(replica)
-        problem = Problem(task, model.students[index])
-        if self.starts is not None:
-            weights = self.starts[index][replica]
-            problem = Problem(task, problem.sizes, salt=fingerprint(weights))
-        elif model.base is not None:
-            with np.errstate(invalid="ignore", over="ignore"):  # the base may have diverged
-                weights = problem.expand(self.bases[replica])
-        else:
-            run, job = self._pretrain(replica, problem.sizes)
-            yield from job
-            weights = run.weights
-        diagnosed = request.cycles if request.record else request.cycles[:0]
-        run = Run(problem, weights, self.measured, diagnosed, request.record, model.stop_below or 0)
-        yield from run.job(self.engine)
-        self._store(run, (index, replica - self.replicas.start))
-        if index == 0:
-            self.constant_error[replica - self.replicas.start] = task.constant_error
-
-    def _store(self, run: Run, place: tuple[int, int]) -> None:
-        found: dict[str, Any] = dict(zip(run.names, run.diagnostics.T, strict=True))
-        for name, errors in zip(self.kinds, run.errors.T, strict=False):
-            found |= {name: errors[self.recorded], f"final_{name}": errors[-FINAL_CYCLES:].mean()}
-        found |= {"initial_error": run.errors[0, 0], "diverged": run.diverged}
-        found |= {"stopped": run.stopped, "trained_cycles": run.trained}
-        for name, values in self.values.items():
-            if name == "weights":
-                values[place][: run.weights.size] = run.weights
-            else:
-                values[place] = found[name]
-
-    def variables(self) -> dict[str, Any]:
-        variables: dict[str, Any] = {}
-        for name, values in self.values.items():
-            dims = ("network", "replica", "synapse" if name == "weights" else "cycle")
-            quantity = recording.QUANTITIES.get(name)
-            attrs = {"long_name": quantity.long_name} if quantity else {}
-            variables[name] = (dims[: values.ndim], values, attrs)
-        variables["constant_error"] = ("replica", self.constant_error)
-        if isinstance(rule := self.model.rule, Rule) and "difficulty" in self.values:
-            variables["threshold"] = ("network", [rule.threshold(n) for n in self.model.synapses])
-        return variables
 
 
 def _doubts(model: Model, result: xr.Dataset) -> list[str]:

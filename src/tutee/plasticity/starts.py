@@ -1,6 +1,5 @@
 """Weights that pass between runs: final weights out, given weights in."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -13,23 +12,35 @@ from tutee._settings import Array, Settings
 from tutee.plasticity.datasets import settings_of
 from tutee.plasticity.diagnosis import Layers
 from tutee.plasticity.model import Model
-from tutee.plasticity.networks import Network, join
+from tutee.plasticity.networks import Network, fingerprint, join
+from tutee.plasticity.own_model import OwnModel
 
 
 class _Given(Settings):
     initial_weights: tuple[Layers, ...]
 
 
-def final_weights(runs: xr.Dataset, *, network: int = 0, replica: int = 0) -> list[Array]:
-    """Return one student's weights, a matrix for each layer, from a run with `keep_weights`."""
+def final_weights(
+    runs: xr.Dataset, *, network: int = 0, replica: int = 0, model: Model | None = None
+) -> Any:
+    """Return one student's weights, a matrix for each layer, from a run with `keep_weights`.
+
+    For an `OwnModel`, give it as `model`; the result is then a pytree.
+    """
     settings = settings_of(runs)
     kept = _kept(runs, "runs")
     for key, label in (("network", network), ("replica", replica)):
         if label not in (labels := runs[key].values):
             raise InputError(f"{key} must be from {labels.min()} to {labels.max()}, not {label!r}.")
     sizes = tuple(json.loads(runs.layers.sel(network=network).item()))
-    shape = Network(sizes, settings["network"] == "linear", settings["first_bias"])
-    return shape.split(kept.sel(network=network, replica=replica).values.copy())
+    flat = kept.sel(network=network, replica=replica).values.copy()
+    if model is not None:
+        if json.loads(model.model_dump_json()) != settings:
+            raise InputError("model is not the one that made runs. Give that one.")
+        return model._network(sizes).arrange(flat)
+    if settings["network"] == "own":
+        raise InputError("runs do not hold the structure of your parameters. Add model=.")
+    return Network(sizes, settings["network"] == "linear", settings["first_bias"]).split(flat)
 
 
 def _kept(runs: xr.Dataset, key: str) -> xr.DataArray:
@@ -46,11 +57,27 @@ def given_weights(model: Model, given: Any, replicas: int) -> list[Array]:
     """Return each student's starting weights, (replica, synapse), or refuse them."""
     if isinstance(given, xr.Dataset):
         return _continued(model, given, replicas)
+    form = "a pytree" if isinstance(model, OwnModel) else "a list of matrices"
     if not isinstance(given, Sequence) or len(given) != len(model.students):
         raise InputError(
-            f"initial_weights must hold a list of matrices for each of the {len(model.students)} "
-            "students, or be an earlier result with keep_weights=True."
+            f"initial_weights must hold {form} for each of "
+            f"the {len(model.students)} students, or be an earlier result with keep_weights=True."
         )
+    flats = _pytrees(model, given) if isinstance(model, OwnModel) else _matrices(model, given)
+    return [np.broadcast_to(flat, (replicas, flat.size)) for flat in flats]
+
+
+def _pytrees(model: Model, given: Sequence[Any]) -> list[Array]:
+    flats = []
+    for i, (parameters, sizes) in enumerate(zip(given, model.students, strict=True)):
+        try:
+            flats.append(model._network(sizes).flatten(parameters))
+        except ValueError as error:
+            raise InputError(f"initial_weights[{i}] {error}") from None
+    return flats
+
+
+def _matrices(model: Model, given: Sequence[Any]) -> list[Array]:
     students = _Given(initial_weights=tuple(given)).initial_weights
     for i, (layers, sizes) in enumerate(zip(students, model.students, strict=True)):
         found, wanted = [layer.shape for layer in layers], model._network(sizes).shapes
@@ -59,8 +86,7 @@ def given_weights(model: Model, given: Any, replicas: int) -> list[Array]:
                 f"initial_weights[{i}] has the shapes {found}, but the student {list(sizes)} "
                 f"needs {wanted}: [output][input], with any bias last."
             )
-    flats = [join(layers) for layers in students]
-    return [np.broadcast_to(flat, (replicas, flat.size)) for flat in flats]
+    return [join(layers) for layers in students]
 
 
 def _continued(model: Model, earlier: xr.Dataset, replicas: int) -> list[Array]:
@@ -77,12 +103,14 @@ def _continued(model: Model, earlier: xr.Dataset, replicas: int) -> list[Array]:
     for sizes, synapses in zip(model.students, model.synapses, strict=True):
         if (label := str(list(sizes))) not in known:
             raise InputError(f"initial_weights has no student {label}. Remove it from students.")
+        if earlier.synapses.values[known.index(label)] != synapses:
+            raise InputError(f"initial_weights has another network of size {label}. Match it.")
         starts.append(kept.values[known.index(label), :, :synapses])
     return starts
 
 
 def describe(given: Any) -> Any:
-    """Return what stands for starting weights in a result's provenance and in a point's key."""
+    """Return what stands for starting weights in the key of a sweep's point."""
     if given is None:
         return None
     if isinstance(given, xr.Dataset):
@@ -93,6 +121,6 @@ def describe(given: Any) -> Any:
     return [{"digest": fingerprint(join(layers))} for layers in students]
 
 
-def fingerprint(weights: Array) -> int:
-    """Return a 63-bit digest of weights."""
-    return int.from_bytes(hashlib.sha256(weights.tobytes()).digest()[:8]) >> 1
+def digest(start: Array) -> int:
+    """Return a digest of one student's starting weights, reading a shared row only once."""
+    return fingerprint(start if start.strides[0] else start[0])

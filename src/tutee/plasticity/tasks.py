@@ -17,6 +17,7 @@ from tutee._settings import Array
 from tutee.plasticity.growth import Lift, pad
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Examples, Network
+from tutee.plasticity.own_model import OwnModel
 
 BLOCK_EXAMPLES = 1024
 """Batches are drawn in blocks of about this many examples."""
@@ -76,7 +77,7 @@ class Task:
     def _label(self, inputs: Array) -> Examples:
         assert self.teacher is not None
         network, weights = self.teacher
-        return Examples(inputs, network.forward(weights, inputs)[1][-1])
+        return Examples(inputs, network.outputs(weights, inputs))
 
     def _gaussian(self, purpose: Draw, count: int) -> Examples:
         return self._label(self.generator(purpose).standard_normal((count, self.model._ends[0])))
@@ -194,6 +195,9 @@ class Problem:
     def expand(self, base_weights: Array) -> Array:
         """Return the weights with which this student computes what the base network does."""
         model = self.task.model
+        if isinstance(model, OwnModel):
+            generator = self.task.generator(Draw.LIFT, *self.sizes)
+            return model._expanded(base_weights, self.sizes, self.fitted, generator)
         if self.network.linear:
             return self._from_base.weights(base_weights)
         assert model.base is not None

@@ -53,6 +53,7 @@ class Run:
                 if cycle % block_cycles == 0:
                     engine.load(problem.view(next(blocks)))
                 count = min(count, block_cycles - cycle % block_cycles)
+            yield 0  # runs that share a batch all get this far before any goes on
             before = engine.weights.copy()
             done = self._advance(engine, cycle, count)
             if cycle == due and self.names and not diverged(engine.weights):
@@ -63,6 +64,9 @@ class Run:
             yield done * self.weights.size
         if self.stopped and (row := int(self.diagnosed.searchsorted(cycle))) < len(self.diagnosed):
             self._diagnose(slice(row, None), self.weights, self.weights)
+        # A user's function can fail while its weights are still small.
+        lost = np.logical_or.accumulate(~np.isfinite(self.errors).all(axis=1))
+        self.errors[lost], self.diverged = np.inf, self.diverged or bool(lost[-1])
         yield (last + 1 - cycle) * self.weights.size
 
     def _advance(self, engine: Engine, cycle: int, count: int) -> int:

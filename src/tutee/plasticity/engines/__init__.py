@@ -14,6 +14,9 @@ from tutee.plasticity.networks import Examples
 WEIGHT_BOUND = 1e15
 """A student has diverged once the norm of its weights passes this, or is not a number."""
 
+BATCH_WIDTH = 8
+"""The replicas that the JAX engine runs side by side. Parts of ensembles begin on a multiple."""
+
 
 class Engine(Protocol):
     """What `train` needs. An engine is built from a `Problem` and the starting weights."""

@@ -1,4 +1,7 @@
-"""The readable engine: NumPy in float64, one cycle at a time, straight from the equations."""
+"""The readable engine: NumPy in float64, one cycle at a time, straight from the equations.
+
+The JAX engine applies `downhill`, `noise` and `shrinkage` to its own arrays.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,30 +10,37 @@ from scipy.special import ndtri
 from tutee._kernels.random import Streams
 from tutee._settings import Array
 from tutee.plasticity.engines import diverged
-from tutee.plasticity.landscape import Landscape
+from tutee.plasticity.landscape import Landscape, around
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Examples, Network
+from tutee.plasticity.nth_order import nth_order
 from tutee.plasticity.rules import SGD, Rule
-from tutee.plasticity.second_order import second_order
 from tutee.plasticity.tasks import Problem, normals
 
 
 def normalised(model: Model, network: Network, vector: Array) -> Array:
     """Return x̂ in the model's norm; zero stays zero."""
     parts = network.split(vector) if model.norm == "layer_sum" else [vector]
-    length = sum(np.linalg.norm(part) for part in parts)
-    return vector / length if length else vector
+    xp = vector.__array_namespace__()
+    length = sum(xp.linalg.norm(part) for part in parts)
+    return vector / xp.where(length != 0, length, 1)
+
+
+def downhill(model: Model, network: Network, gradient: Array) -> Array:
+    """Return the task-relevant part of an update that follows the gradient."""
+    rule = model.rule
+    if isinstance(rule, SGD):
+        return -rule.learning_rate * gradient
+    return -rule.period * rule.gamma1 * normalised(model, network, gradient)
 
 
 def descent(model: Model, landscape: Landscape) -> Array:
     """Return the task-relevant part of a cycle's update."""
-    rule = model.rule
-    if isinstance(rule, SGD):
-        return -rule.learning_rate * landscape.gradient
+    rule, gradient = model.rule, landscape.gradient
+    if isinstance(rule, SGD) or rule._order == 1 or not np.isfinite(gradient).all():
+        return downhill(model, landscape.network, gradient)
     length = rule.period * rule.gamma1
-    if rule.direction == "gradient":
-        return -length * normalised(model, landscape.network, landscape.gradient)
-    return length * second_order(landscape.hessian_product, landscape.gradient, length).direction
+    return length * nth_order(landscape, length, rule._order).direction
 
 
 def noise(model: Model, network: Network, n2: Array, nu: Array, n3: Array) -> tuple[Array, Array]:
@@ -43,11 +53,16 @@ def noise(model: Model, network: Network, n2: Array, nu: Array, n3: Array) -> tu
     return irrelevant + np.sqrt(n3.size * rule.period) * rule.gamma3 * n3, n2
 
 
-def decay(model: Model, weights: Array, stream: Streams) -> Array:
-    """Return −2cw, or its stochastic form with the same mean."""
+def shrinkage(model: Model, weights: Array, draws: Array | None) -> Array:
+    """Return −2cw or, given a normal for each weight, its stochastic form with the same mean."""
     p = model.decay_probability
-    chosen = normals(stream, weights.size) < ndtri(p) if p < 1 else True
-    return -2 * model.weight_decay / p * weights * chosen
+    return -2 * model.weight_decay / p * weights * (True if draws is None else draws < ndtri(p))
+
+
+def decay(model: Model, weights: Array, stream: Streams) -> Array:
+    """Draw the decay of one cycle."""
+    draws = normals(stream, weights.size) if model.decay_probability < 1 else None
+    return shrinkage(model, weights, draws)
 
 
 def dropout_masks(model: Model, network: Network, count: int, stream: Streams) -> list[Array]:
@@ -78,7 +93,7 @@ class PlainEngine:
             if wanted[t] or cutoff:
                 for column, examples in enumerate((self._problem.fitted, self._problem.test)):
                     if examples is not None:
-                        errors[t, column] = Landscape(self._network, self.weights, examples).error
+                        errors[t, column] = around(self._network, self.weights, examples).error
                 if errors[t, 0] < cutoff:
                     return t
             with np.errstate(over="ignore", invalid="ignore"):
@@ -98,7 +113,7 @@ class PlainEngine:
         masks = None
         if model._drops:
             masks = dropout_masks(model, network, len(batch.inputs), streams[3])
-        update = descent(model, Landscape(network, self.weights, batch, masks))
+        update = descent(model, around(network, self.weights, batch, masks))
         if isinstance(model.rule, Rule):
             nu, n3 = (normals(stream, network.synapses) for stream in streams[:2])
             added, self._n2 = noise(model, network, self._n2, nu, n3)
