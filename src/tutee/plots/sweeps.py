@@ -34,7 +34,7 @@ def _text(value: Any) -> str:
 def _ticks(axis: Any, values: Any) -> None:
     shown = np.unique(np.linspace(0, len(values) - 1, _MOST_TICKS).round().astype(int))
     labels = [_text(value) for value in values[shown].tolist()]
-    slanted = axis.axis_name == "x" and sum(map(len, labels)) > 40
+    slanted = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 40
     axis.set_ticks(shown, labels, **{"rotation": 30, "ha": "right"} if slanted else {})
 
 
