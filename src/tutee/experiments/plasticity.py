@@ -84,7 +84,8 @@ def _simulate_part(model: plasticity.Model, run: Run, part: range) -> xr.Dataset
 def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
     arguments, groups = run.arguments(model), {}
     if runs is not None:
-        simulation.with_warnings(model, runs)
+        for message in simulation.doubts(model, runs):
+            warn(runs, message)
     elif "simulation" in arguments:
         runs = plasticity.simulate(model, **arguments["simulation"])
     if runs is not None:

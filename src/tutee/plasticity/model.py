@@ -34,6 +34,12 @@ def _students(value: Any) -> Any:
     return value
 
 
+def _built_in(value: Any) -> Any:
+    if callable(value):
+        raise ValueError('must be "linear" or "sigmoid". For a function, use plasticity.OwnModel.')
+    return value
+
+
 def _column(value: Any) -> Any:
     return value[:, None] if isinstance(value, np.ndarray) and value.ndim == 1 else value
 
@@ -87,7 +93,7 @@ class Model(Settings):
     (410,)
     """
 
-    network: Literal["linear", "sigmoid"]
+    network: Annotated[Literal["linear", "sigmoid"], BeforeValidator(_built_in)]
     students: Annotated[tuple[Sizes, ...], BeforeValidator(_students)]
     rule: AnyRule
 

@@ -80,8 +80,12 @@ def simulate(
     request = check_simulation(model, request)
     part = partial(simulate_part, model, request, initial_weights=initial_weights)
     if request.reduce:
-        return with_warnings(model, in_parts(part, parts(model, request), progress=progress))
-    return with_warnings(model, part(range(request.replicas), progress=progress))
+        runs = in_parts(part, parts(model, request), progress=progress)
+    else:
+        runs = part(range(request.replicas), progress=progress)
+    for message in doubts(model, runs):
+        warn(runs, message)
+    return runs
 
 
 def simulate_part(
@@ -108,13 +112,6 @@ def simulate_part(
     labels = {"cycle": request.cycles, "replica": np.array(replicas)}
     result = dataset(model, ensemble.variables(), attrs, **labels)
     return reduced(result) if request.reduce else result
-
-
-def with_warnings(model: Model, runs: xr.Dataset) -> xr.Dataset:
-    """Warn of what is wrong with a whole ensemble."""
-    for message in _doubts(model, runs):
-        warn(runs, message)
-    return runs
 
 
 def _numbers_each(model: Model, request: SimulateRequest) -> int:
@@ -178,23 +175,24 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
     return request
 
 
-def _doubts(model: Model, result: xr.Dataset) -> list[str]:
-    doubts = []
+def doubts(model: Model, result: xr.Dataset) -> list[str]:
+    """Return the warnings about a whole ensemble."""
+    found = []
     if count := int(result.diverged.sum()):
-        doubts.append(
+        found.append(
             f"{count} of {len(model.students) * replica_count(result)} runs diverged; "
             "their error is inf from then on. Take smaller steps."
         )
     targets = model.targets
     if model.network == "sigmoid" and targets is not None and np.abs(targets - 0.5).max() > 0.5:
-        doubts.append("targets has values outside 0 to 1, which sigmoid outputs cannot reach.")
+        found.append("targets has values outside 0 to 1, which sigmoid outputs cannot reach.")
     rule = model.rule
     names = [name for name in ("expected_rate", "threshold") if has(result, name)]
     if isinstance(rule, Rule) and names:
         departures = model._departures() + ["noise memory"] * bool(model._memory and rule.gamma2)
         if departures:
-            doubts.append(
+            found.append(
                 f"The formula for {' and '.join(names)} does not allow for "
                 f"{', '.join(departures)}, so the run may disagree with it."
             )
-    return doubts
+    return found
