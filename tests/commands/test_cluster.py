@@ -25,7 +25,7 @@ rule = { gamma1 = 0.05, gamma2 = 0.3 }
 seed = 3
 """
 # A network this wide is reduced sixteen replicas at a time.
-WIDE = PLASTIC.replace("[2, 1], [2, 2]", "[2, 1]").replace("[2, 1]", "[4, 31000]")
+WIDE = PLASTIC.replace("[2, 1], [2, 2]", "[2, 1]").replace("[2, 1]", "[352, 352]")
 WIDE = WIDE.replace("examples = 20", "examples = 2\npretraining = 0")
 GIVEN = "initial_weights = [[[[1, 2]]], [[[1, 2], [3, 4]]]]\n"
 OVER = '[sweep]\n"rule.gamma3" = [0.01, 0.02]'

@@ -204,7 +204,7 @@ def test_a_long_run_shows_progress_and_stops_on_ctrl_c(monkeypatch):
         ({"cycles": [5, 2]}, "cycles must increase"),
         ({"cycles": []}, "cycles must be a list"),
         ({"cycles": 10**11}, "GB of memory"),
-        ({"replicas": 10**12}, "GB of memory"),
+        ({"replicas": 10**9}, "GB of memory"),
         ({"replicas": 0}, "replicas"),
         ({"seed": -1}, "seed"),
         ({"threads": 0}, "threads"),
