@@ -5,6 +5,8 @@ time is that of the whole call of `simulate`, set-up included.
 """
 
 import time
+import tracemalloc
+from functools import partial
 
 import numpy as np
 from numpy_baseline import best_cpu_seconds, time_plasticity
@@ -15,10 +17,10 @@ from tutee._kernels.random import fill_normal, seed_streams
 RULE = plasticity.Rule(gamma1=0.04, gamma2=1.5, gamma3=0.03)
 DEEP = [10, 45, 45, 45, 45, 45, 10]
 CASES = (  # teacher, student, cycles, the least ratio
-    ([40, 20], [40, 20], 30_000, 15),
-    ([10, 5], [40, 20], 30_000, 15),
-    ([10, 120, 10], [10, 120, 10], 1000, 3),
-    (DEEP, DEEP, 400, 3),
+    ([40, 20], [40, 20], 30_000, 30),
+    ([10, 5], [40, 20], 30_000, 30),
+    ([10, 120, 10], [10, 120, 10], 1000, 5),
+    (DEEP, DEEP, 400, 4.2),
 )
 
 
@@ -52,7 +54,33 @@ def wall_seconds(model, threads):
     return time.perf_counter() - start
 
 
+def product_rate():
+    """Return the float32 operations per second of a large BLAS product."""
+    a = np.ones((1024, 1024), np.float32)
+    return 2 * 1024**3 / best_cpu_seconds(lambda: a @ a, 10)
+
+
+def growth():
+    """Time and peak memory of a sigmoid run at ten times its width, replicas and cycles."""
+    found = []
+    for width, replicas, cycles in ((20, 2, 100), (200, 2, 100), (20, 20, 100), (20, 2, 1000)):
+        work = partial(run, build([10, 5, 10], [10, width, 10]), cycles, replicas=replicas)
+        seconds = best_cpu_seconds(work, 2)
+        tracemalloc.start()
+        work()
+        found.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6))
+        tracemalloc.stop()
+    (base, megabytes), *rest = found
+    names = "width", "replicas", "cycles"
+    parts = (
+        f"{n} {t / base:.1f} ({peak:.1f} MB)" for n, (t, peak) in zip(names, rest, strict=True)
+    )
+    print(f"sigmoid [10, 20, 10], {megabytes:.1f} MB; time at ten times: {', '.join(parts)}")
+
+
 def main():
+    rate = product_rate()
+    print(f"float32 matrix products by BLAS: {rate / 1e9:.0f} Gflop/s")
     for teacher, student, cycles, target in CASES:
         model = build(teacher, student)
         ours = microseconds(model, cycles)
@@ -62,6 +90,9 @@ def main():
             f"({noise_microseconds(model.synapses[0]):.1f} for random numbers), "
             f"baseline {baseline:.0f} µs, {baseline / ours:.1f} times faster (target {target})"
         )
+        if model.network == "sigmoid":  # three products per layer; the first layer needs two
+            operations = 2000 * (3 * model.synapses[0] - student[0] * student[1])
+            print(f"  its products alone would take {1e6 * operations / rate:.0f} µs at that rate")
     online = build(DEEP, DEEP, mode="online")
     print(
         f"sigmoid {DEEP}, online: {microseconds(online, [20_000]):.1f} µs per cycle "
@@ -69,3 +100,4 @@ def main():
     )
     one, two = (min(wall_seconds(build(DEEP, DEEP), n) for _ in range(3)) for n in (1, 2))
     print(f"sigmoid {DEEP}, two threads: {one / two:.2f} times as fast as one")
+    growth()

@@ -105,7 +105,9 @@ class Grid:
                 value = int(value)
             elif type(value) is int and float in types and abs(value) < 2**53:
                 value = float(value)
-            distinct[_as_text(value)] = value
+            # The text of other objects may be abridged, and so the same for different ones.
+            literal = isinstance(value, numbers.Real | str | list | dict | Settings | np.ndarray)
+            distinct[_as_text(value) if literal else id(value)] = value
         values = list(distinct.values())
         return Axis(key, values, [document.loaded(key, value) for value in values])
 

@@ -84,7 +84,8 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
     if np.isfinite(outcome[_series(outcome)].to_dataarray()).any():
         ax.set_yscale("log")
     ax.set(xlabel=label, ylabel=outcome.attrs.get("quantity"))
-    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "ncols": 2}
+    drop = 0.45 if any(tick.get_rotation() for tick in ax.get_xticklabels()) else 0.22
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -drop), "ncols": 2}
     style.legend(ax, **below if by else {})
     return ax
 

@@ -63,9 +63,10 @@ def quadratic(A: Any, s: Any) -> Any:
 @helper
 def _gated_square(C: Any, row: Any, variance: Any, s: Any, noise: float, work: Any) -> Any:
     """Return ⟨g′_a e²⟩, given C's row a and C_aa."""
-    z = tilt(C, row, variance, work[0])
-    output_products(work[0], work[1], work[2, 0])
-    return z * (quadratic(work[1], s) + noise)
+    X = work[: len(C)]
+    z = tilt(C, row, variance, X)
+    output_products(X, X, work[len(C)])  # in place, to stay in the first-level cache
+    return z * (quadratic(X, s) + noise)
 
 
 def _gated_squares(C: Any, s: Any, noise: float, out: Any) -> None:
@@ -76,12 +77,12 @@ def _gated_squares(C: Any, s: Any, noise: float, out: Any) -> None:
 @overload(_gated_squares, jit_options=OPTIONS)
 def _choose_gated_squares(C: Any, s: Any, noise: Any, out: Any) -> Any:
     def one_by_one(C: Any, s: Any, noise: Any, out: Any) -> None:
-        work = scratch(C, (3, len(C), len(C)))
+        work = scratch(C, (len(C) + 1, len(C)))
         for k in range(len(out)):
             out[k] = _gated_square(C, C[k], C[k, k], s, noise, work)
 
     def in_lanes(C: Any, s: Any, noise: Any, out: Any) -> None:
-        cells, rows = np.empty((3, len(C), len(C), LANES)), np.zeros((len(C) + 1, LANES))
+        cells, rows = np.empty((len(C) + 1, len(C), LANES)), np.zeros((len(C) + 1, LANES))
         for first in range(0, len(out), LANES):
             count = min(LANES, len(out) - first)
             for lane in range(count):
@@ -89,9 +90,9 @@ def _choose_gated_squares(C: Any, s: Any, noise: Any, out: Any) -> Any:
                 for b in range(len(C)):
                     rows[b, lane] = C[first + lane, b]
             lanes, work = as_lanes(rows), as_lanes(cells)
-            work[0, 0, 0] = _gated_square(C, lanes, lanes[len(C)], s, noise, work)
+            work[0, 0] = _gated_square(C, lanes, lanes[len(C)], s, noise, work)
             for lane in range(count):
-                out[first + lane] = cells[0, 0, 0, lane]
+                out[first + lane] = cells[0, 0, lane]
 
     return in_lanes if C.dtype == types.float64 else one_by_one
 

@@ -16,7 +16,7 @@ def require_jax(what: str) -> None:
         import jax  # noqa: F401
     except ImportError:
         raise InputError(
-            f'{what} needs JAX. Install tutee with the extra "jax": pip install "tutee[jax]".'
+            f'{what} needs JAX. Install tutee with the extra "jax": pip install ".[jax]".'
         ) from None
     finally:
         np.random.set_state(state)  # noqa: NPY002
