@@ -59,8 +59,8 @@ def has(runs: xr.Dataset, name: str) -> bool:
 
 def mean_and_se(runs: xr.Dataset, name: str) -> tuple[xr.DataArray, xr.DataArray]:
     """Return a variable's mean over replicas and its standard error, reduced or not."""
-    moments = runs if name not in runs else reduced(runs[[name]])
-    return moments[f"{name}_mean"], moments[f"{name}_se"]
+    found = runs if name not in runs else reduced(runs[[name]])
+    return found[f"{name}_mean"], found[f"{name}_se"]
 
 
 def reduced(runs: xr.Dataset) -> xr.Dataset:
@@ -75,12 +75,17 @@ def reduced(runs: xr.Dataset) -> xr.Dataset:
         if values.dtype == bool:
             result[name] = dims, values.values.sum(axis), {"long_name": f"count of: {about}"}
             continue
-        with np.errstate(all="ignore"):
-            mean = values.values.mean(axis)
-            squares = ((values.values - np.expand_dims(mean, axis)) ** 2).sum(axis)
-        for kind, data in _statistics(count, mean, squares).items():
+        for kind, data in moments(values.values, axis).items():
             result[f"{name}_{kind}"] = dims, data, {"long_name": f"{_STATISTICS[kind]} of: {about}"}
     return result
+
+
+def moments(values: Any, axis: int = 0) -> dict[str, Any]:
+    """Return the "mean", "std" and "se" of a plain array along an axis."""
+    with np.errstate(all="ignore"):
+        mean = values.mean(axis)
+        squares = ((values - np.expand_dims(mean, axis)) ** 2).sum(axis)
+    return _statistics(values.shape[axis], mean, squares)
 
 
 def _statistics(count: int, mean: Any, squares: Any) -> dict[str, Any]:

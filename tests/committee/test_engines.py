@@ -50,7 +50,7 @@ def test_engines_agree_in_distribution(option, n_inputs):
 
 @pytest.mark.statistical
 def test_that_comparison_tells_one_more_dimension_apart():
-    first, second = (both_engines(with_option("plain"), n, 8000, [1])[n - 5] for n in (5, 6))
+    first, second = (both_engines(with_option("plain"), n, 40_000, [1])[n - 5] for n in (5, 6))
     assert smallest_p_value(first, second) < 1e-4
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from pydantic import StrictBool
 
 from tutee import committee
-from tutee._ensembles import mean_and_se, replica_count
+from tutee._ensembles import moments, replica_count
 from tutee._errors import InputError
 from tutee._results import warn
 from tutee._settings import Count, Positive, Settings, Whole
@@ -18,6 +18,7 @@ from tutee.committee.comparison import compare
 from tutee.committee.prediction import check_prediction, prediction_bytes
 from tutee.committee.request import Engine, PredictRequest, SimulateRequest, Threads, Times
 from tutee.experiments.families import Family, Groups, Table
+from tutee.plots import style
 from tutee.plots.committee import figure
 
 _SUMMARY_ROWS = 9
@@ -150,19 +151,24 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
             corrected = last["error"] + last["error_shift"] if last["trusted"] else np.nan
             found["corrected"] = corrected, "1/N theory, where trusted"
     if (runs := groups.get("simulation")) is not None:
-        mean, error = mean_and_se(runs, "error")
-        found["simulated"] = mean.values[-1], "simulation"
-        found["standard_error"] = error.values[-1], "std. error"
+        last = {
+            name: variable.values[..., -1]
+            for name, variable in runs.variables.items()
+            if variable.ndim
+        }
+        kept = moments(last["error"]) if "error" in last else {}
+        found["simulated"] = last.get("error_mean", kept.get("mean")), "simulation"
+        found["standard_error"] = last.get("error_se", kept.get("se")), "std. error"
     variables = {name: ((), value, {"long_name": label}) for name, (value, label) in found.items()}
     return xr.Dataset(variables, attrs={"quantity": "final generalisation error"})
 
 
 def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
     found = compare(groups.get("theory"), groups.get("simulation"))
-    shown = np.unique(np.linspace(0, found.sizes["alpha"] - 1, _SUMMARY_ROWS).round().astype(int))
+    shown = style.spread(found.sizes["alpha"], _SUMMARY_ROWS)
     found = found.isel(alpha=shown)
     columns = {"alpha": [f"{alpha:.6g}" for alpha in found.alpha.values]}
-    for heading, name, style, otherwise in (
+    for heading, name, form, otherwise in (
         ("N → ∞", "limit", ".4e", "unknown"),
         ("with 1/N", "corrected", ".4e", "not trusted"),
         ("simulated", "mean", ".4e", ""),
@@ -171,7 +177,7 @@ def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
     ):
         if name in found:
             values = found[name].values
-            columns[heading] = [otherwise if np.isnan(x) else format(x, style) for x in values]
+            columns[heading] = [otherwise if np.isnan(x) else format(x, form) for x in values]
     title = "Generalisation error"
     if (runs := groups.get("simulation")) is not None:
         title += (

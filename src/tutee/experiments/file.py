@@ -70,15 +70,19 @@ class Document:
         is_path = key in family(self.family).data_keys and isinstance(value, str)
         return _load(key, value, self.folder) if is_path else value
 
-    def experiment(self) -> Experiment:
-        """Check the model and the run, drawing a seed if there is none."""
+    def experiment(self, *, known_size: float | None = None) -> Experiment:
+        """Check the model and the run, drawing a seed if there is none.
+
+        A `known_size` says that they have already been found to go together.
+        """
         kind = family(self.family)
         with within(f"[{self.family}]"):
             model = kind.model(**{key: self.loaded(key, v) for key, v in self.model.items()})
         with within("[run]"):
-            return Experiment.checked(
-                self.family, model, kind.run(**{"seed": draw_seed()} | self.run)
-            )
+            run = kind.run(**{"seed": draw_seed()} | self.run)
+            if known_size is not None:
+                return Experiment(self.family, model, run, known_size)
+            return Experiment.checked(self.family, model, run)
 
 
 @contextmanager

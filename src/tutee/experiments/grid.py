@@ -72,6 +72,7 @@ class Grid:
             self.axes = [self._axis(document, key, values) for key, values in entries]
         with within(f"[{document.family}]"):
             model = {key: document.loaded(key, value) for key, value in document.model.items()}
+        self._sizes: dict[Index, float] = {}  # of the points that have been checked
         self.document = replace(document, model=model)
         self.shape = tuple(len(axis.values) for axis in self.axes)
 
@@ -126,7 +127,10 @@ class Grid:
         for axis, position in zip(self.axes, index, strict=True):
             home = self._home(axis.key)
             tables[home] = _with(tables[home], axis.key, axis.values[position])
-        return replace(self.document, model=tables["model"], run=tables["run"]).experiment()
+        point = replace(self.document, model=tables["model"], run=tables["run"])
+        experiment = point.experiment(known_size=self._sizes.get(index))
+        self._sizes[index] = experiment.size
+        return experiment
 
     def check(self) -> tuple[dict[Index, str], float]:
         """Return why some points cannot be run, and the bytes of the largest result.

@@ -88,7 +88,10 @@ class PointStore:
             return {"$array": name}
 
         header = json.dumps({"format_version": FORMAT_VERSION, "groups": point}, default=set_aside)
-        with replacing(self.folder / f"{key}.npz") as scratch, scratch.open("wb") as stream:
+        with (
+            replacing(self.folder / f"{key}.npz", flush=False) as scratch,
+            scratch.open("wb") as stream,
+        ):
             np.savez(stream, header=np.bytes_(header), **arrays)
 
     def load(self, key: str) -> Plain | None:

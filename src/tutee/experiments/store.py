@@ -45,13 +45,17 @@ def prepare(folder: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path; if all goes well, what was written there replaces `path` at once."""
+def replacing(path: Path, *, flush: bool = True) -> Iterator[Path]:
+    """Yield a scratch path; if all goes well, what was written there replaces `path` at once.
+
+    Without `flush`, a power cut may leave the file torn, so its reader must be able to tell.
+    """
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        if flush:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     except OSError as error:
         cause = error.strerror or error

@@ -10,6 +10,7 @@ import xarray as xr
 from tutee._results import warnings_in
 from tutee.experiments.families import Table, family
 from tutee.experiments.store import Result
+from tutee.plots import style
 
 _MOST_ROWS = 40
 
@@ -73,7 +74,7 @@ def _labels(dataset: xr.Dataset, dims: tuple[object, ...]) -> Mapping[str, list[
 def _outcome_table(outcome: xr.Dataset) -> Table:
     series = [outcome[name] for name in outcome.data_vars]
     labels, shape = _labels(outcome, series[0].dims), series[0].shape
-    shown = np.unique(np.linspace(0, series[0].size - 1, _MOST_ROWS).round().astype(int))
+    shown = style.spread(series[0].size, _MOST_ROWS)
     rows = []
     for index in zip(*np.unravel_index(shown, shape), strict=True):
         place = [values[n] for values, n in zip(labels.values(), index, strict=True)]

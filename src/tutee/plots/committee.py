@@ -34,7 +34,7 @@ def _size(result: xr.Dataset) -> int:
 
 def _points(ax: Axes, x: Any, mean: Any, error: Any, colour: str, **options: Any) -> None:
     """Draw a readable number of means, with one standard error."""
-    shown = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int))
+    shown = style.spread(len(x), _MOST_POINTS)
     shown = shown[np.isfinite(np.asarray(mean)[shown])]
     x, mean, error = (np.asarray(values)[shown] for values in (x, mean, error))
     options = {"marker": "o", **options}
@@ -98,9 +98,10 @@ def error(
         ax.fill_between(x, mean - std, mean + std, label="predicted spread, ± 1 s.d.", **band)
     shown = [found[name].values for name in ("limit", "mean") if name in found]
     if runs is not None and "replica" in runs.dims:
-        single = runs.error.values[: min(_MOST_RUNS, 1 + 600_000 // len(x))]
+        single = runs.error.values[:_MOST_RUNS]
         shown.append(np.quantile(np.minimum(single, 1e300), [0.02, 0.98], axis=0).ravel())
         lines = np.stack(np.broadcast_arrays(x, single.clip(_LOWEST_ERROR, 1e30)), axis=-1)
+        lines = lines[:, style.spread(len(x), max(120, 60_000 // len(single)))]
         faint = min(0.7, 1.5 / len(single) ** 0.5)
         bundle = LineCollection(
             list(lines), colors=style.SKY, linewidths=0.5, alpha=faint, zorder=1

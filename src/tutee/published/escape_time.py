@@ -16,7 +16,7 @@ from tutee.experiments.file import Experiment
 from tutee.plots import style
 from tutee.published.claims import Claim, Published, verdict
 
-_SIZES = [10**power for power in range(2, 10)]
+_SIZES = [10**power for power in (2, 3, 4, 5, 7, 9)]
 _EXACT_SIZES = _SIZES[:3]
 _ENGINES = {"overlaps": ("exact engine", style.VERMILION), "diffusion": ("diffusion", style.BLUE)}
 
@@ -37,10 +37,10 @@ def _compute(experiment: Experiment, full: bool) -> Groups:
         times = []
         for size, expected in zip(sizes, predicted, strict=False):
             dear = engine == "overlaps" and size > run.n_inputs
-            replicas = run.replicas * (8 if full else 1) // (4 if dear else 1)
+            replicas = run.replicas * (8 if full else 1) // (2 if dear else 1)
             runs = committee.simulate(
                 model,
-                alpha=np.arange(0, expected.mean_time.item() + 13 / rate, 2),
+                alpha=np.arange(0, expected.mean_time.item() + 12 / rate, 3),
                 n_inputs=size,
                 replicas=replicas,
                 seed=(run.seed + size) % 2**63,  # the sizes are independent of each other

@@ -14,7 +14,7 @@ from tutee.published.barber import common
 from tutee.published.claims import Claim, Published, verdict
 
 _PUBLISHED_SIZE = 50_000
-_ASYMMETRIES = (0.3, 0.1, 0.03, 0.01, 0.003)
+_ASYMMETRIES = (0.1, 0.03, 0.01, 0.003)
 
 
 def _compute(experiment: Experiment, full: bool) -> Groups:
