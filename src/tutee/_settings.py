@@ -109,6 +109,11 @@ def finite_array(value: Any, ndim: int) -> Array:
     return array
 
 
+def _data(value: Any) -> Array:
+    flags = isinstance(value, np.ndarray) and value.dtype == bool  # such as one-hot targets
+    return finite_array(value.astype(float) if flags else value, 2)
+
+
 def _fingerprint(array: Array) -> dict[str, Any]:
     return {"shape": array.shape, "sha256": hashlib.sha256(array.data).hexdigest()}
 
@@ -126,7 +131,7 @@ Vector = Annotated[Any, PlainValidator(lambda value: finite_array(value, 1)), _A
 Matrix = Annotated[Any, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
 Data = Annotated[
     Any,
-    PlainValidator(lambda value: finite_array(value, 2)),
+    PlainValidator(_data),
     PlainSerializer(_fingerprint, when_used="json"),
 ]
 """A matrix too large for the provenance, which records its shape and hash instead."""

@@ -138,3 +138,8 @@ def test_any_weights_make_a_model_that_starts_where_they_are(K, M, N, exponent, 
     for name, exact in (("Q", J @ J.T), ("R", J @ B.T)):
         np.testing.assert_allclose(runs[name][0, 0], exact, 0, 1e-11 * abs(exact).max())
     assert runs.error.item() == pytest.approx(theory.error.item(), abs=1e-8)
+
+
+def test_data_may_be_boolean():
+    model = committee.Model(**BASE, inputs=np.eye(3, dtype=bool))
+    assert model == committee.Model(**BASE, inputs=np.eye(3))

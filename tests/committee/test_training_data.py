@@ -40,9 +40,9 @@ def test_own_inputs_against_a_plain_loop(batch_size):
     model = committee.Model.from_weights(
         J, B, learning_rate=0.5, inputs=INPUTS, training_examples=8, **options
     )
-    runs = committee.simulate(model, alpha=[0, 2], n_inputs=6, replicas=9000, seed=1)
+    runs = committee.simulate(model, alpha=[0, 3], n_inputs=6, replicas=9000, seed=1)
     sets = np.broadcast_to(INPUTS[:8], (9000, 8, 6))
-    weights, training = plain_runs(sets, batch_size, 12 // batch_size, 0.3, decay=0.1)
+    weights, training = plain_runs(sets, batch_size, 18 // batch_size, 0.3, decay=0.1)
     test = ((output(B, INPUTS[8:]) - output(weights, INPUTS[8:])) ** 2).mean(axis=1) / 2
     assert runs.attrs["engine"] == "weights"
     assert largest_z_between(runs.Q.values[:, 1], weights @ weights.mT) < 4.5

@@ -118,7 +118,8 @@ class Activation(Settings):
     Both are sampled once into cubic pieces, 1/256 wide near 0, so any Python code will do and
     the engines stay compiled. The derivative is checked against the function.
 
-    >>> leaky = Activation(function="max(x, 0.1 * x)", derivative="where(x > 0, 1, 0.1)")
+    Examples:
+        >>> leaky = Activation(function="max(x, 0.1 * x)", derivative="where(x > 0, 1, 0.1)")
     """
 
     function: _Source

@@ -58,9 +58,10 @@ class Model(Settings):
     ξ ~ N(0, I) in N dimensions. With e the teacher's (noisy) output minus the student's,
     one example adds (η/N) v_i g′(J_i·ξ) e ξ to J_i. Overlaps are not divided by N.
 
-    >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
-    >>> model.T
-    array([[1.]])
+    Examples:
+        >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
+        >>> model.T
+        array([[1.]])
     """
 
     Q: Matrix | None = None

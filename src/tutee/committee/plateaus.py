@@ -36,9 +36,10 @@ def find_plateau(model: Model, *, alpha: float | None = None) -> xr.Dataset:
     The result has `error`, `Q` and `R`; the Jacobian's `eigenvalue` (real parts, largest first, per
     unit α) and `frequency` (imaginary parts); and `unstable_direction`, an orthonormal basis.
 
-    >>> model = Model(Q=0.2 * np.eye(2), R=np.zeros((2, 2)), learning_rate=1)
-    >>> round(find_plateau(model).eigenvalue[0].item(), 5)
-    0.05914
+    Examples:
+        >>> model = Model(Q=0.2 * np.eye(2), R=np.zeros((2, 2)), learning_rate=1)
+        >>> round(find_plateau(model).eigenvalue[0].item(), 5)
+        0.05914
     """
     request, system = _PlateauRequest(alpha=alpha), system_of(model)
     require_memory(100 * system.P**2, "The Jacobian", "Use fewer hidden units.")

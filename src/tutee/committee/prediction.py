@@ -41,9 +41,10 @@ def predict(
     they are NaN once a variance has reached 1. `small_rate` gives the expansion of Barber, Saad
     and Sollich, which omits terms of order η that no N shrinks: do not compare it with runs.
 
-    >>> silent = Model(Q=[[0]], R=[[0]], learning_rate=1)
-    >>> round(predict(silent, alpha=[0]).error.item(), 4)  # exactly 1/6
-    0.1667
+    Examples:
+        >>> silent = Model(Q=[[0]], R=[[0]], learning_rate=1)
+        >>> round(predict(silent, alpha=[0]).error.item(), 4)  # exactly 1/6
+        0.1667
     """
     request = PredictRequest(alpha=alpha, n_inputs=n_inputs, small_rate=small_rate)
     system = check_prediction(model, request)

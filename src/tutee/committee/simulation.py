@@ -50,9 +50,10 @@ def simulate(
     With `reduce`, replicas are not kept: each variable `x` becomes `x_mean`, `x_std` and `x_se`,
     and `diverged` a count. Memory then does not grow with `replicas`.
 
-    >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
-    >>> simulate(model, alpha=[0, 1, 10], n_inputs=100, replicas=4, seed=7).Q.dims
-    ('replica', 'alpha', 'student', 'student_2')
+    Examples:
+        >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
+        >>> simulate(model, alpha=[0, 1, 10], n_inputs=100, replicas=4, seed=7).Q.dims
+        ('replica', 'alpha', 'student', 'student_2')
     """
     request = SimulateRequest(
         alpha=alpha,

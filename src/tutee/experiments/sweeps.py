@@ -42,10 +42,11 @@ def sweep(
     Beside ``theory`` and ``simulation`` the tree has ``outcome``, the final errors, and ``sweep``,
     with each point's `status`, `reason` and `warnings`.
 
-    >>> from tutee import committee
-    >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
-    >>> sweep(model, {"learning_rate": [0.5, 1]}, alpha=[0, 5])["theory"].error.dims
-    ('learning_rate', 'alpha')
+    Examples:
+        >>> from tutee import committee
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> sweep(model, {"learning_rate": [0.5, 1]}, alpha=[0, 5])["theory"].error.dims
+        ('learning_rate', 'alpha')
     """
     name = next((name for name in NAMES if type(model) is family(name).model), None)
     if name is None:

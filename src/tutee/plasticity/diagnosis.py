@@ -286,8 +286,9 @@ def diagnose(
         first_bias: whether the first layer has a bias column too.
         readout: D, for the projected error Σ‖DᵀWu − y*‖² of a lifted linear network.
 
-    >>> diagnose([[[1, 0]]], inputs=[[1, 0], [0, 2]], targets=[[0], [0]], network="linear")
-    Diagnosis(error=1, gradient_norm=2, gradient_curvature=2, hessian_trace=10)
+    Examples:
+        >>> diagnose([[[1, 0]]], inputs=[[1, 0], [0, 2]], targets=[[0], [0]], network="linear")
+        Diagnosis(error=1, gradient_norm=2, gradient_curvature=2, hessian_trace=10)
     """
     if callable(network):
         if first_bias or readout is not None:

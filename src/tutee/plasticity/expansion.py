@@ -65,9 +65,10 @@ def expand(
     Sigmoid layers are padded with zeros. A linear network is lifted, with its examples, by random
     B and D of orthonormal columns (eq. S.13): W → DWBᵀ, u → Bu, y* → Dy*.
 
-    >>> grown = expand([[[1.0]], [[2.0, 3.0]]], [[0.5]], [[0.1]], sizes=[1, 2, 1])
-    >>> [layer.tolist() for layer in grown.weights]
-    [[[1.0], [0.0]], [[2.0, 0.0, 3.0]]]
+    Examples:
+        >>> grown = expand([[[1.0]], [[2.0, 3.0]]], [[0.5]], [[0.1]], sizes=[1, 2, 1])
+        >>> [layer.tolist() for layer in grown.weights]
+        [[[1.0], [0.0]], [[2.0, 0.0, 3.0]]]
     """
     request = _Expansion(sizes=cast(Any, sizes), seed=seed)
     given: dict[str, Any] = {"weights": weights, "inputs": inputs, "targets": targets}

@@ -88,9 +88,11 @@ class Model(Settings):
         linear_weights: linear networks draw "uniform" weights on ±4√(3/fan-in), or N(0, 1).
         shared_teacher: whether all replicas have the same teacher.
 
-    >>> rule = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
-    >>> Model(network="sigmoid", teacher=[10, 5, 10], students=[[10, 20, 10]], rule=rule).synapses
-    (410,)
+    Examples:
+        >>> rule = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
+        >>> shapes = {"teacher": [10, 5, 10], "students": [[10, 20, 10]]}
+        >>> Model(network="sigmoid", rule=rule, **shapes).synapses
+        (410,)
     """
 
     network: Annotated[Literal["linear", "sigmoid"], BeforeValidator(_built_in)]

@@ -82,12 +82,13 @@ class OwnModel(Model):
         teacher: like `parameters`, for the network that labels `n_inputs` Gaussian inputs.
         pretraining: cycles on an unrelated teacher before the expansion; none by default.
 
-    >>> model = OwnModel(
-    ...     function=lambda p, u: p["w"] @ u, parameters={"w": np.zeros(2)},
-    ...     inputs=[[1, 0], [0, 1]], targets=[[1], [2]], rule={"gamma1": 0.1},
-    ... )
-    >>> model.synapses
-    (2,)
+    Examples:
+        >>> model = OwnModel(
+        ...     function=lambda p, u: p["w"] @ u, parameters={"w": np.zeros(2)},
+        ...     inputs=[[1, 0], [0, 1]], targets=[[1], [2]], rule={"gamma1": 0.1},
+        ... )
+        >>> model.synapses
+        (2,)
     """
 
     function: _Function

@@ -47,10 +47,11 @@ def predict(
             the expected error of weights that are drawn like the teacher's but independently.
         curvature_ratio: a measured C = ĝᵀHĝ/Tr H, which adds `curvature_optimal_synapses`.
 
-    >>> rule = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
-    >>> best = predict(Model(network="linear", teacher=[10, 5], students=[[40, 20]], rule=rule))
-    >>> round(best.published_optimal_synapses.item()), round(best.optimal_synapses.item())
-    (399, 770)
+    Examples:
+        >>> rule = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
+        >>> best = predict(Model(network="linear", teacher=[10, 5], students=[[40, 20]], rule=rule))
+        >>> round(best.published_optimal_synapses.item()), round(best.optimal_synapses.item())
+        (399, 770)
     """
     request = PredictRequest(
         cycles=cycles, initial_error=initial_error, curvature_ratio=curvature_ratio

@@ -77,8 +77,9 @@ class Rule(Settings):
 
         It holds for ρ = 0. Memory aligns n2 with the gradient, and learning then stops earlier.
 
-        >>> round(Rule(gamma1=0.2, gamma2=1, period=2).threshold(120), 6)
-        0.096154
+        Examples:
+            >>> round(Rule(gamma1=0.2, gamma2=1, period=2).threshold(120), 6)
+            0.096154
         """
         spread = self.period * (self.gamma1**2 + self.gamma2**2) + synapses * self.gamma3**2
         return self.gamma1 / spread if spread else 0.0

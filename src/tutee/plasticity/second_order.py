@@ -32,9 +32,10 @@ class SecondOrder(NamedTuple):
 def second_order(product: Callable[[Array], Array], gradient: Array, step: float) -> SecondOrder:
     """Return the direction for step length `step`; `product` multiplies a vector by H.
 
-    >>> best = second_order(lambda v: [-1, 1] * v, np.array([0.0, 1.0]), 1.0)  # the hard case
-    >>> abs(best.direction).round(6).tolist(), round(best.multiplier, 6)
-    ([0.866025, 0.5], 1.0)
+    Examples:
+        >>> best = second_order(lambda v: [-1, 1] * v, np.array([0.0, 1.0]), 1.0)  # the hard case
+        >>> abs(best.direction).round(6).tolist(), round(best.multiplier, 6)
+        ([0.866025, 0.5], 1.0)
     """
     if gradient.size > DENSE_LIMIT:
         sample = np.concatenate([gradient, product(np.ones(gradient.size))])

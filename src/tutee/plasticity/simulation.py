@@ -59,10 +59,11 @@ def simulate(
         reduce: whether to drop the replicas as they finish. Each variable `x` becomes `x_mean`,
             `x_std` and `x_se`, and each flag a count. Memory then does not grow with `replicas`.
 
-    >>> rule = Rule(gamma1=0.1, gamma2=0.5)
-    >>> model = Model(network="linear", teacher=[4, 2], students=[[4, 2], [8, 4]], rule=rule)
-    >>> simulate(model, cycles=[0, 100], replicas=3, seed=1).error.shape
-    (2, 3, 2)
+    Examples:
+        >>> rule = Rule(gamma1=0.1, gamma2=0.5)
+        >>> model = Model(network="linear", teacher=[4, 2], students=[[4, 2], [8, 4]], rule=rule)
+        >>> simulate(model, cycles=[0, 100], replicas=3, seed=1).error.shape
+        (2, 3, 2)
     """
     if seed is None:
         earlier = initial_weights.attrs if isinstance(initial_weights, xr.Dataset) else {}

@@ -22,8 +22,9 @@ def _quotient(top: float, bottom: float) -> float:
 def published_linear_optimum(rule: Rule) -> float:
     """Return N* = T(γ2² − γ1²)/γ3² (eq. S.20), which is negative for γ1 > γ2.
 
-    >>> round(published_linear_optimum(Rule(gamma1=0.05, gamma2=1, gamma3=0.05)), 6)
-    399.0
+    Examples:
+        >>> round(published_linear_optimum(Rule(gamma1=0.05, gamma2=1, gamma3=0.05)), 6)
+        399.0
     """
     return _quotient(rule.period * (rule.gamma2**2 - rule.gamma1**2), rule.gamma3**2)
 
