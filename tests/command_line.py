@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 from tutee import cli
+from tutee.experiments.file import load
 
 SMALL = """\
 title = "Small"
@@ -25,6 +26,10 @@ n_inputs = 100
 replicas = 20
 seed = 7
 """
+
+
+def parse(text):
+    return load(text).experiment()
 
 
 def tutee(*arguments):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from tutee import TuteeWarning, plasticity
-from tutee.plasticity.datasets import mean_and_error
+from tutee._ensembles import over_replicas
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "tests/reference/plasticity.json").read_text())
 SEED = 0
@@ -79,7 +79,7 @@ def medians_agree(label, samples, reference, repeats):
 
 def excess(variable, expected):
     """Return the largest relative distance of a mean from its prediction, less 4 s.e."""
-    mean, error = mean_and_error(variable)
+    mean, error = over_replicas(variable)
     return ((abs(mean - expected) - 4 * error) / expected).max()
 
 

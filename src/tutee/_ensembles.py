@@ -59,8 +59,16 @@ def has(runs: xr.Dataset, name: str) -> bool:
 
 def mean_and_se(runs: xr.Dataset, name: str) -> tuple[xr.DataArray, xr.DataArray]:
     """Return a variable's mean over replicas and its standard error, reduced or not."""
-    found = runs if name not in runs else reduced(runs[[name]])
-    return found[f"{name}_mean"], found[f"{name}_se"]
+    if name in runs:
+        return over_replicas(runs[name])
+    return runs[f"{name}_mean"], runs[f"{name}_se"]
+
+
+def over_replicas(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """Return the mean over replicas, skipping none, and its standard error (NaN for one)."""
+    found = moments(values.values, values.get_axis_num("replica"))
+    like = values.isel(replica=0, drop=True)
+    return like.copy(data=found["mean"]), like.copy(data=found["se"])
 
 
 def reduced(runs: xr.Dataset) -> xr.Dataset:

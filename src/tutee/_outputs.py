@@ -3,6 +3,7 @@
 import json
 import warnings
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rich.console import Console
 
 from tutee._errors import printable
 from tutee.experiments import store, summaries
-from tutee.experiments.families import Table, family
+from tutee.experiments.families import Table
 from tutee.plots import sweeps
 from tutee.plots.report import Report
 from tutee.plots.style import add_title
@@ -61,7 +62,8 @@ def _draw(result: store.Result) -> Figure:
     elif name := result.attrs.get("published"):
         figure = published(name).draw(result.groups)
     else:
-        figure = family(result.attrs["family"]).draw(result.groups)
+        plots = import_module(f"tutee.plots.{result.attrs['family']}")
+        figure = plots.figure(result.groups.get("theory"), result.groups.get("simulation"))
     add_title(figure, result.attrs["title"])
     return figure
 

@@ -1,4 +1,4 @@
-"""Evenly spaced values, as files and arguments give them."""
+"""Evenly spaced values: those that files and arguments give, and those to show of many."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -36,3 +36,8 @@ class Range(Settings):
         """Return the values."""
         spaced = np.geomspace if self.spacing == "log" else np.linspace
         return spaced(self.start, self.stop, self.count)
+
+
+def spread(count: int, most: int) -> Any:
+    """Return at most `most` evenly spread indices below `count`, the first and last among them."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int))

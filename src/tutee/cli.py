@@ -85,7 +85,7 @@ def reproduce(
     threads: Threads = None,
 ) -> None:
     """Run a published experiment and judge each of its claims."""
-    from tutee.published.catalogue import CATALOGUE, published
+    from tutee.published.catalogue import CATALOGUE, published, published_file
 
     if name is None:
         for known, (_, description) in CATALOGUE.items():
@@ -97,7 +97,7 @@ def reproduce(
     from tutee.experiments import store
     from tutee.experiments.file import load
 
-    document = load(paper.text).overridden(seed=seed, threads=threads)
+    document = load(published_file(name)).overridden(seed=seed, threads=threads)
     experiment, out = document.experiment(), store.prepare(out or Path("results", name))
     attrs = document.attrs(experiment.run.seed) | {"published": name}
     attrs["command"] = f"tutee reproduce {name} --seed {attrs['seed']}" + " --full" * full
@@ -111,14 +111,14 @@ def new(
     ] = None,
 ) -> None:
     """Print a template or a published experiment, as a file to edit."""
-    from tutee.experiments.families import NAMES, family
-    from tutee.published.catalogue import CATALOGUE, published
+    from tutee.experiments.families import NAMES, template
+    from tutee.published.catalogue import CATALOGUE, published_file
 
     known = [*NAMES, *CATALOGUE]
     if name is None:
         print("\n".join(known))
     elif name in known:
-        print(family(name).template if name in NAMES else published(name).text, end="")
+        print(template(name) if name in NAMES else published_file(name), end="")
     else:
         raise InputError(f'There is no template "{name}". {suggest(name, known)}')
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from command_line import SMALL, run_text, start, stored, tutee
+from command_line import SMALL, parse, run_text, start, stored, tutee
 
 from tutee import committee
-from tutee.experiments.file import load, parse
+from tutee.experiments.file import load
 from tutee.experiments.grid import Grid
 from tutee.published.catalogue import CATALOGUE, published
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from command_line import SMALL, run_text, start, stored
+from command_line import SMALL, parse, run_text, start, stored
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +13,7 @@ import tutee
 from tutee import InputError, TuteeWarning, committee
 from tutee._ensembles import join, reduced
 from tutee.experiments import points
-from tutee.experiments.file import Experiment, parse
+from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
 
 MODEL = committee.Model(start={"students": 2, "variance": 0.2}, T=[[1]], learning_rate=1)

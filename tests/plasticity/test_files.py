@@ -7,19 +7,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from command_line import parse
 from typer.testing import CliRunner
 
 from tutee import InputError
 from tutee.cli import app
 from tutee.experiments import store
-from tutee.experiments.families import family
-from tutee.experiments.file import load, parse, read
-from tutee.published.catalogue import CATALOGUE, published
+from tutee.experiments.families import template
+from tutee.experiments.file import load, read
+from tutee.experiments.plasticity.summary import tables
+from tutee.plots.plasticity import figure
+from tutee.published.catalogue import CATALOGUE, published, published_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
 
 ROOT = Path(__file__).parents[2]
-FAMILY = family("plasticity")
 LINEAR = 'network = "linear"\nteacher = [5, 4]\nstudents = [[5, 4], [10, 8]]\n'
 SIGMOID = 'network = "sigmoid"\nteacher = [3, 2, 2]\nstudents = [[3, 2, 2], [3, 9, 2]]\n'
 RULE = "rule = { gamma1 = 0.05, gamma2 = 1, gamma3 = 0.05 }\n"
@@ -38,7 +40,9 @@ def run_file(folder, contents):
 
 
 def test_the_template_sets_prediction_beside_measurement(tmp_path):
-    output, groups = run_file(tmp_path, FAMILY.template.replace("replicas = 64", "replicas = 16"))
+    output, groups = run_file(
+        tmp_path, template("plasticity").replace("replicas = 64", "replicas = 16")
+    )
     theory, runs = groups["theory"], groups["simulation"]
     np.testing.assert_allclose(theory.error[:, 0], runs.error[..., 0].mean("replica"))
     assert runs.measured_optimal_synapses == pytest.approx(770, rel=0.15)
@@ -93,8 +97,8 @@ def test_own_data_from_npy_and_npz(tmp_path):
 def test_every_kind_of_result_is_summarised_and_drawn(contents, groups, phrase):
     result = parse(contents).compute()
     assert list(result) == groups
-    assert phrase in str(FAMILY.summarise(result))
-    FAMILY.draw(result).savefig(io.BytesIO(), dpi=20)
+    assert phrase in str(tables(result))
+    figure(result.get("theory"), result.get("simulation")).savefig(io.BytesIO(), dpi=20)
 
 
 @pytest.mark.parametrize(
@@ -148,9 +152,11 @@ SMALL = {
 def test_published_experiments_are_judged_from_their_stored_results(name, tmp_path):
     model, run, verdicts = SMALL[name]
     paper = published(name)
-    experiment = parse(paper.text).changed(model, **run)
+    experiment = parse(published_file(name)).changed(model, **run)
     groups = paper.compute(experiment, False)
-    store.write(tmp_path, store.Result(groups, load(paper.text).attrs(experiment.run.seed)))
+    store.write(
+        tmp_path, store.Result(groups, load(published_file(name)).attrs(experiment.run.seed))
+    )
     stored = store.read(tmp_path).groups
     claims = paper.judge(stored)
     assert claims == paper.judge(groups)

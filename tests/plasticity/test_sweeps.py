@@ -12,10 +12,12 @@ from tutee._ensembles import join
 from tutee.experiments import summaries
 from tutee.experiments.families import family
 from tutee.experiments.file import Document, Experiment
+from tutee.experiments.plasticity.summary import tables
 from tutee.experiments.points import key_of
 from tutee.experiments.sweeps import run_sweep
 from tutee.plasticity import simulation
 from tutee.plots import sweeps
+from tutee.plots.plasticity import figure
 
 pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
 
@@ -101,8 +103,8 @@ def test_a_reduced_ensemble_has_the_moments_of_the_whole(monkeypatch):
         np.testing.assert_allclose(runs[f"{name}_mean"], whole[name].mean("replica"))
         np.testing.assert_allclose(runs[f"{name}_std"], whole[name].std("replica", ddof=1))
     np.testing.assert_array_equal(runs.stopped, whole.stopped.sum("replica"))
-    assert "need the single replicas" in str(FAMILY.summarise(groups))
-    assert len(FAMILY.draw(groups).axes) == 4
+    assert "need the single replicas" in str(tables(groups))
+    assert len(figure(groups["theory"], groups["simulation"]).axes) == 4
     with pytest.raises(InputError, match="without reduce"):
         plasticity.measure_optimum(runs)
     with pytest.raises(InputError, match="keep_weights"):
@@ -110,3 +112,25 @@ def test_a_reduced_ensemble_has_the_moments_of_the_whole(monkeypatch):
     with pytest.warns(TuteeWarning, match="40 of 40 runs diverged") as caught:
         plasticity.simulate(MODEL.replace(rule={"learning_rate": 1}), **run, reduce=True)
     assert len(caught) == 1
+
+
+def test_a_point_of_a_padded_sweep_draws_as_its_own_run_does():
+    students = [[[5, 4], [10, 8]], [[5, 4], [10, 8], [25, 20], [80, 64]]]
+    model = MODEL.replace(
+        teacher=[5, 4], students=students[0], rule={"gamma1": 0.1, "gamma2": 1, "gamma3": 0.1}
+    )
+    run = {"cycles": 300, "seed": 1}
+    tree = tutee.sweep(model, {"students": students, "replicas": [2, 8]}, **run)
+    with pytest.raises(tutee.InputError, match="Choose one point"):
+        figure(tree["theory"], tree["simulation"])
+    for place, replicas in ((0, 2), (1, 8)):
+        at = {"sweep_students": place, "replicas": replicas}
+        alone = model.replace(students=students[place]), FAMILY.run(**run, replicas=replicas)
+        own = FAMILY.compute(*alone)
+        drawn = figure(tree["theory"].sel(at), tree["simulation"].sel(at))
+        for ax, wanted in zip(drawn.axes, figure(*own.values()).axes, strict=True):
+            assert ax.get_legend_handles_labels()[1] == wanted.get_legend_handles_labels()[1]
+            for line, other in zip(ax.lines, wanted.lines, strict=True):
+                np.testing.assert_allclose(line.get_xydata(), other.get_xydata())
+    interval = own["simulation"].measured_optimal_synapses.attrs["interval"]
+    np.testing.assert_array_equal(tree["simulation"].measured_interval.sel(at), interval)

@@ -180,3 +180,12 @@ def fill_normal(stream: Streams, out: NDArray[np.float32]) -> None:
         pair[0], pair[1] = normal_pair(state)
         for i in range(flat.size - whole):
             flat[whole + i] = rest[i // LANES, i % LANES]
+
+
+def normals(streams: Streams, *shape: int) -> NDArray[np.float64]:
+    """Return the next standard normals of one stream, or of each of a stack of them."""
+    each = streams.reshape(-1, 4, LANES)
+    values = np.empty((len(each), *shape), np.float32)
+    for stream, part in zip(each, values, strict=True):
+        fill_normal(stream, part)
+    return values.reshape(streams.shape[:-2] + shape).astype(np.float64)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
     from tutee._settings import Settings
 
 NAMES = ("committee", "plasticity")
-"""Each is a table in experiment files, and a module here that defines ``FAMILY``."""
+"""Each is a table in experiment files, and a package here. Its ``running.py`` defines ``FAMILY``,
+its ``summary.py`` defines ``tables(groups)``, and the module of its name in ``plots`` draws."""
 
 Groups: TypeAlias = dict[str, "xr.Dataset"]
 """The datasets of one result, by their group in ``result.nc``."""
@@ -41,7 +42,6 @@ class Family:
     """It has the keys ``seed`` and ``threads``."""
     data_keys: tuple[str, ...]
     """Keys of the model that a file gives as the path of a .npy or .npz file."""
-    template: str
     check: Callable[[Any, Any], float]
     """Refuse a model and a run that do not go together, or return their result's bytes."""
     parts: Callable[[Any, Any, int], list[range]]
@@ -52,10 +52,13 @@ class Family:
     """Return the groups of a model and a run, with their warnings."""
     outcome: "Callable[[Mapping[str, xr.Dataset]], xr.Dataset]"
     """Return the final errors that a sweep shows: `simulated`, `standard_error`, and theories."""
-    summarise: "Callable[[Mapping[str, xr.Dataset]], list[Table]]"
-    draw: "Callable[[Mapping[str, xr.Dataset]], Figure]"
 
 
 def family(name: str) -> Family:
     """Return one of the families in `NAMES`."""
-    return import_module(f"tutee.experiments.{name}").FAMILY
+    return import_module(f"tutee.experiments.{name}.running").FAMILY
+
+
+def template(name: str) -> str:
+    """Return a family's commented example of an experiment file."""
+    return (files("tutee.experiments") / name / "template.toml").read_text(encoding="utf-8")

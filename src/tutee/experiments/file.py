@@ -122,11 +122,6 @@ def load(text: str) -> Document:
     return Document(name, tables[name], run, sweep, printable(title), text)
 
 
-def parse(text: str, folder: Path = Path()) -> Experiment:
-    """Return the experiment in the text of a file without a sweep."""
-    return replace(load(text), folder=folder).experiment()
-
-
 def _family_name(document: dict[str, Any]) -> str:
     tables = [*NAMES, "run", "sweep"]
     for key, value in document.items():

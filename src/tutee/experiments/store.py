@@ -13,7 +13,7 @@ import xarray as xr
 
 from tutee._errors import InputError
 from tutee._results import FORMAT_VERSION
-from tutee.experiments.families import Groups
+from tutee.experiments.families import NAMES, Groups
 
 RESULT = "result.nc"
 
@@ -91,4 +91,6 @@ def read(folder: Path) -> Result:
             f"{path} has format version {attrs['format_version']}, and this tutee reads up to "
             f"{FORMAT_VERSION}. Upgrade tutee."
         )
+    if attrs["family"] not in NAMES:
+        raise InputError(f"{path} is of a family that this tutee does not have. Upgrade tutee.")
     return Result(groups, attrs)

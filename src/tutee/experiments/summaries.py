@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from importlib import import_module
 from itertools import product
 
 import numpy as np
 import xarray as xr
 
+from tutee._ranges import spread
 from tutee._results import warnings_in
-from tutee.experiments.families import Table, family
+from tutee.experiments.families import Table
 from tutee.experiments.store import Result
-from tutee.plots import style
 
 _MOST_ROWS = 40
 
@@ -18,7 +19,8 @@ _MOST_ROWS = 40
 def tables(result: Result) -> list[Table]:
     """Return the summary of a run or of a sweep."""
     if "sweep" not in result.groups:
-        return family(result.attrs["family"]).summarise(result.groups)
+        summary = import_module(f"tutee.experiments.{result.attrs['family']}.summary")
+        return summary.tables(result.groups)
     return [_outcome_table(result.groups["outcome"])] if "outcome" in result.groups else []
 
 
@@ -74,7 +76,7 @@ def _labels(dataset: xr.Dataset, dims: tuple[object, ...]) -> Mapping[str, list[
 def _outcome_table(outcome: xr.Dataset) -> Table:
     series = [outcome[name] for name in outcome.data_vars]
     labels, shape = _labels(outcome, series[0].dims), series[0].shape
-    shown = style.spread(series[0].size, _MOST_ROWS)
+    shown = spread(series[0].size, _MOST_ROWS)
     rows = []
     for index in zip(*np.unravel_index(shown, shape), strict=True):
         place = [values[n] for values, n in zip(labels.values(), index, strict=True)]

@@ -7,7 +7,8 @@ from tutee.plasticity.optimum import Optimum, measure_optimum
 from tutee.plasticity.own_model import OwnModel
 from tutee.plasticity.prediction import predict
 from tutee.plasticity.rules import SGD, Rule
-from tutee.plasticity.scaling import expansion_scaling, noise_scaling
+from tutee.plasticity.scaling.expansion import expansion_scaling
+from tutee.plasticity.scaling.noise import noise_scaling
 from tutee.plasticity.simulation import simulate
 from tutee.plasticity.starts import final_weights
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tutee._ensembles import mean_and_se
 from tutee._errors import InputError
 from tutee.plasticity.model import Model
 
@@ -41,6 +40,8 @@ LONG_NAMES = {
     "published_optimal_synapses": "published optimal size (S.20 or S.23b)",
     "curvature_optimal_synapses": "published optimal size for a measured C (S.18 or S.23a)",
     "optimal_synapses": "corrected optimal size",
+    "measured_interval": "95% interval of the measured optimal size",
+    "end": "lower or upper end of an interval",
     "steady_error": "stationary error",
     "trusted": "whether the assumptions of the corrected theory hold",
 }
@@ -67,21 +68,3 @@ def settings_of(result: Any, key: str = "runs") -> dict[str, Any]:
     if not isinstance(result, xr.Dataset) or result.attrs.get("family") != "plasticity":
         raise InputError(f"{key} must be the dataset that plasticity.simulate returned.")
     return json.loads(result.attrs["provenance"])["model"]
-
-
-def sample(runs: xr.Dataset, name: str) -> xr.DataArray:
-    """Return a variable for `mean_and_error`: over its replicas, or if reduced, its moments."""
-    if name in runs:
-        return runs[name]
-    both = xr.concat(mean_and_se(runs, name), "moment").transpose(..., "moment")
-    return both.assign_attrs(long_name=runs[f"{name}_mean"].long_name.partition(": ")[2])
-
-
-def mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    """Return the mean over replicas, skipping none, and its standard error (NaN for one)."""
-    if "moment" in values.dims:
-        return values.isel(moment=0), values.isel(moment=1)
-    count, mean = values.sizes["replica"], values.mean("replica", skipna=False)
-    with np.errstate(invalid="ignore", over="ignore"):
-        squares = ((values - mean) ** 2).sum("replica", skipna=False)
-    return mean, (squares / (count * (count - 1) or np.nan)) ** 0.5

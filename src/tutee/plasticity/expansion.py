@@ -10,7 +10,7 @@ from tutee._errors import InputError
 from tutee._results import require_memory
 from tutee._settings import Array, Settings, Whole
 from tutee.plasticity.checks import check_growth
-from tutee.plasticity.diagnosis import Point
+from tutee.plasticity.given import Point
 from tutee.plasticity.growth import Lift, pad
 from tutee.plasticity.model import Model, Sizes
 from tutee.plasticity.networks import Network

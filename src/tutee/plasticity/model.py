@@ -204,6 +204,11 @@ class Model(Settings):
         return old / math.hypot(old, 0.9)
 
     @property
+    def _error_factor(self) -> float:
+        """F over Σ‖y − y*‖²."""
+        return 0.5 if self.half_error else 1.0
+
+    @property
     def _drops(self) -> bool:
         """Whether there is dropout."""
         return self.input_dropout > 0 or self.hidden_dropout > 0
@@ -226,5 +231,5 @@ class Model(Settings):
             sizes,
             linear=self.network == "linear",
             first_bias=self.first_bias,
-            error_factor=0.5 if self.half_error else 1.0,
+            error_factor=self._error_factor,
         )

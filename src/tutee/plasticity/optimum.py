@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 import numpy as np
 import xarray as xr
 from pydantic import Field
-from scipy import stats
+from scipy.special import ndtr, stdtrit
 
+from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._settings import Array, Count, Positive, Settings, Whole
 from tutee.plasticity.datasets import settings_of
@@ -115,9 +116,9 @@ def measure_optimum(
 def _dips(errors: Array, confidence: float) -> bool:
     inner = errors[:, 1:-1]
     rises = np.stack([errors[:, :1] - inner, errors[:, -1:] - inner]) - 1e-6 * inner  # rounding
-    critical = stats.t.isf((1 - confidence) / inner.shape[1], len(errors) - 1)
-    margin = critical * rises.std(axis=1, ddof=1) / np.sqrt(len(errors))
-    return bool((rises.mean(axis=1) > margin).all(axis=0).any())
+    critical = -stdtrit(len(errors) - 1, (1 - confidence) / inner.shape[1])  # Student's t
+    rise = moments(rises, axis=1)
+    return bool((rise["mean"] > critical * rise["se"]).all(axis=0).any())
 
 
 def fit_linear_form(sizes: Array, means: Array) -> Array:
@@ -136,7 +137,7 @@ def _describes(sizes: Array, errors: Array) -> bool:
     means = errors.mean(axis=0)
     alpha, beta = fit_linear_form(sizes, means)
     misfit = np.abs((alpha / np.sqrt(sizes) + beta * np.sqrt(sizes)) ** 2 - means)
-    allowed = _MISFIT * means + 3 * errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+    allowed = _MISFIT * means + 3 * moments(errors)["se"]
     return bool((misfit <= allowed).all())
 
 
@@ -161,7 +162,7 @@ def _interval(
         locate(sizes, errors[generator.integers(count, size=count)].mean(axis=0))
         for _ in range(request.resamples)
     ]
-    widened = np.sqrt(count / (count - 1)) * stats.t.ppf((1 - request.confidence) / 2, count - 1)
-    tail = stats.norm.cdf(widened)
+    widened = np.sqrt(count / (count - 1)) * stdtrit(count - 1, (1 - request.confidence) / 2)
+    tail = ndtr(widened)
     low, high = np.quantile(draws, [tail, 1 - tail], method="nearest")
     return float(low), float(high)

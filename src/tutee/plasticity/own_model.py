@@ -156,7 +156,7 @@ class OwnModel(Model):
                 generator = np.random.default_rng(0)
                 source = self._grow(self._network(AS_GIVEN).draw(generator), sizes, generator)
                 name = f"expansion(parameters, {_size(sizes)}, key)"
-            inputs, factor = self.n_inputs or super()._ends[0], 0.5 if self.half_error else 1.0
+            inputs, factor = self.n_inputs or super()._ends[0], self._error_factor
             self._networks[sizes] = own_network(self.function, source, name, inputs, factor)
         return self._networks[sizes]
 

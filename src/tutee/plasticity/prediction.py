@@ -190,7 +190,7 @@ def _linear_theory(
     inputs, scored = model._ends
     full = model.lift_error == "full"
     outputs = np.array([sizes[1] if full else scored for sizes in model.students])
-    scale, rho = model._set_sizes[0] / (1 + model.half_error), model._memory
+    scale, rho = model._set_sizes[0] * model._error_factor, model._memory
     if request.initial_error is None:
         starts = _default_error(model, outputs)[:, None]
     else:

@@ -10,7 +10,7 @@ import xarray as xr
 from tutee._errors import InputError
 from tutee._settings import Array, Settings
 from tutee.plasticity.datasets import settings_of
-from tutee.plasticity.diagnosis import Layers
+from tutee.plasticity.given import Layers
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Network, fingerprint, join
 from tutee.plasticity.own_model import OwnModel

@@ -12,7 +12,7 @@ from itertools import repeat
 
 import numpy as np
 
-from tutee._kernels.random import Streams, fill_normal, seed_streams
+from tutee._kernels.random import Streams, normals, seed_streams
 from tutee._settings import Array
 from tutee.plasticity.growth import Lift, pad
 from tutee.plasticity.model import Model
@@ -127,7 +127,7 @@ class Task:
     def constant_error(self) -> float:
         """The error of the best constant output."""
         targets = self.fitted.targets
-        return float(targets.var(axis=0).sum()) * len(targets) / (1 + self.model.half_error)
+        return float(targets.var(axis=0).sum()) * len(targets) * self.model._error_factor
 
     @property
     def block_cycles(self) -> int:
@@ -216,10 +216,3 @@ class Problem:
         task = self.task
         key = (Draw.NOISE, task.replica, task.unrelated, self.salt, *self.sizes)
         return seed_streams(task.seed, key, 0, 4)
-
-
-def normals(stream: Streams, *shape: int) -> Array:
-    """Return the stream's next standard normals as float64."""
-    values = np.empty(shape, np.float32)
-    fill_normal(stream, values)
-    return values.astype(np.float64)

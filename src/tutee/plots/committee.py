@@ -1,5 +1,6 @@
 """Panels for committee machines. Each takes a prediction, a simulation, or both."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from tutee._ensembles import has, replica_count
-from tutee._errors import InputError
+from tutee._ranges import spread
 from tutee.committee.comparison import compare
 from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
+from tutee.plots.given import either
 
 __all__ = ["correction", "error", "figure", "overlaps", "principal_direction"]
 
@@ -21,6 +23,8 @@ Time = Literal["alpha", "tau"]
 _TIME_LABELS = {"alpha": r"$\alpha$ = examples / $N$", "tau": r"$\tau = \eta\alpha$"}
 _MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
 _LOWEST_ERROR = 1e-15  # what lies below is rounding
+
+_either = partial(either, own=LONG_NAMES)
 
 
 def _limit_label(theory: xr.Dataset) -> str:
@@ -34,7 +38,7 @@ def _size(result: xr.Dataset) -> int:
 
 def _points(ax: Axes, x: Any, mean: Any, error: Any, colour: str, **options: Any) -> None:
     """Draw a readable number of means, with one standard error."""
-    shown = style.spread(len(x), _MOST_POINTS)
+    shown = spread(len(x), _MOST_POINTS)
     shown = shown[np.isfinite(np.asarray(mean)[shown])]
     x, mean, error = (np.asarray(values)[shown] for values in (x, mean, error))
     options = {"marker": "o", **options}
@@ -53,28 +57,6 @@ def _finish(ax: Axes, theory: xr.Dataset | None, x: Any, time: Time, *, label: b
         ax.axvspan(start, x[-1], color=style.ORANGE, alpha=0.13, linewidth=0, label=text, zorder=0)
 
 
-def _one_point(result: Any) -> Any:
-    """Return a single run's dataset, without the padding that a sweep may have given it."""
-    if result is None:
-        return None
-    result = result.to_dataset() if isinstance(result, xr.DataTree) else result
-    if swept := [str(dim) for dim in result.dims if dim not in LONG_NAMES]:
-        raise InputError(f"This is a sweep over {', '.join(swept)}. Choose one point with .sel().")
-    result = result.isel(alpha=result.tau.notnull().values)
-    if "replica" in result.dims:
-        result = result.isel(replica=result.diverged.notnull().values)
-    return result
-
-
-def _either(theory: Any, runs: Any, name: str = "error") -> tuple[Any, Any, xr.Dataset]:
-    """Return both results as single points, and the first that is given; it must have `name`."""
-    theory, runs = _one_point(theory), _one_point(runs)
-    given = theory if theory is not None else runs
-    if given is None or not has(given, name):
-        raise InputError(f"This panel needs a prediction or a simulation that has {name}.")
-    return theory, runs, given
-
-
 def error(
     theory: xr.Dataset | None,
     runs: xr.Dataset | None = None,
@@ -83,7 +65,7 @@ def error(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the generalisation error: limit, 1/N correction and band, single runs and their mean."""
-    theory, runs, given = _either(theory, runs)
+    theory, runs, given = _either(theory, runs, "error")
     ax, x = style.axes_or_current(ax), given[time].values
     found = compare(theory, runs)
     dot: dict[str, Any] = {"marker": "_", "markersize": 14} if len(x) == 1 else {}
@@ -101,7 +83,7 @@ def error(
         single = runs.error.values[:_MOST_RUNS]
         shown.append(np.quantile(np.minimum(single, 1e300), [0.02, 0.98], axis=0).ravel())
         lines = np.stack(np.broadcast_arrays(x, single.clip(_LOWEST_ERROR, 1e30)), axis=-1)
-        lines = lines[:, style.spread(len(x), max(120, 60_000 // len(single)))]
+        lines = lines[:, spread(len(x), max(120, 60_000 // len(single)))]
         faint = min(0.7, 1.5 / len(single) ** 0.5)
         bundle = LineCollection(
             list(lines), colors=style.SKY, linewidths=0.5, alpha=faint, zorder=1
@@ -214,7 +196,7 @@ def principal_direction(
 
 def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
     """Return the figure that ``tutee run`` draws."""
-    theory, runs, given = _either(theory, runs)
+    theory, runs, given = _either(theory, runs, "error")
     names = [name for name in ("task_error", "R", "Q", "student_output") if has(given, name)]
     corrected = theory is not None and "trusted" in theory
     count = 1 + corrected + len(names)

@@ -1,6 +1,8 @@
 """Panels for noisy plasticity. Means over replicas carry one standard error."""
 
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -10,12 +12,18 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from tutee._ensembles import has, replica_count
-from tutee.plasticity.datasets import OPTIMA, mean_and_error, sample
+from tutee._ensembles import has, mean_and_se, replica_count
+from tutee._errors import InputError, suggest
+from tutee._ranges import spread
+from tutee.plasticity.datasets import LONG_NAMES, OPTIMA
 from tutee.plasticity.recording import QUANTITIES
 from tutee.plots import style
+from tutee.plots.given import either
 
 __all__ = ["curves", "diagnostic", "expansion", "figure", "noise", "sizes"]
+
+Means: TypeAlias = Iterable[xr.DataArray]
+"""A mean over replicas, then its standard error."""
 
 _MOST_LABELS, _MOST_POINTS = 12, 2000
 _QUANTITY_LABELS = {
@@ -25,21 +33,16 @@ _QUANTITY_LABELS = {
     "gradient_curvature": r"$\hat g^\top H \hat g$",
 }
 
-
-def _either(theory: xr.Dataset | None, runs: xr.Dataset | None) -> xr.Dataset:
-    given = runs if runs is not None else theory
-    if given is None:
-        raise TypeError("Give a prediction, a simulation or both.")
-    return given
+_either = partial(either, own=LONG_NAMES)
 
 
 def _students(result: xr.Dataset) -> list[tuple[int, Any, str | None]]:
     """Return the index, colour and label of each student, from small (dark) to large (light)."""
     order = np.argsort(result.synapses.values, kind="stable")
     colours = colormaps["viridis"](np.linspace(0, 0.85, len(order)))
-    named = np.linspace(0, len(order) - 1, _MOST_LABELS).round()
+    named = spread(len(order), _MOST_LABELS)
     return [
-        (index, colour, f"$N$ = {result.synapses.values[index]}" if rank in named else None)
+        (index, colour, f"$N$ = {result.synapses.values[index]:.0f}" if rank in named else None)
         for rank, (index, colour) in enumerate(zip(order, colours, strict=True))
     ]
 
@@ -48,19 +51,22 @@ def _finite(values: xr.DataArray) -> xr.DataArray:
     return values.where(np.isfinite(values))
 
 
-def band(ax: Axes, values: xr.DataArray, colour: Any, label: str | None, dashes: str = "-") -> None:
+def _long_name(result: xr.Dataset, name: str) -> str:
+    return result[name if name in result else f"{name}_mean"].long_name.removeprefix("mean of: ")
+
+
+def band(ax: Axes, means: Means, colour: Any, label: str | None, dashes: str = "-") -> None:
     """Draw the mean over replicas against the cycle, with its standard error."""
-    values = values.thin(cycle=-(-values.sizes["cycle"] // _MOST_POINTS))
-    mean, error = map(_finite, mean_and_error(values))
+    mean, error = (_finite(x.thin(cycle=-(-x.sizes["cycle"] // _MOST_POINTS))) for x in means)
     marker = "o" if len(mean) < 4 else ""
     ax.plot(mean.cycle, mean, dashes + marker, color=colour, linewidth=1.2, label=label)
     ax.fill_between(mean.cycle, mean - error, mean + error, color=colour, alpha=0.25, linewidth=0)
     ax.set_xlabel("learning cycle")
 
 
-def points(ax: Axes, values: xr.DataArray, label: str | None, series: int = 0, **more: Any) -> None:
+def points(ax: Axes, means: Means, label: str | None, series: int = 0, **more: Any) -> None:
     """Draw the mean over replicas against the size, with its standard error."""
-    mean, error = map(_finite, mean_and_error(values.sortby("synapses")))
+    mean, error = (_finite(x.sortby("synapses")) for x in means)
     options: dict[str, Any] = (
         style.POINTS | {"marker": style.MARKERS[series], "markersize": 4.5} | more
     )
@@ -111,11 +117,12 @@ def curves(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each student's "error" or "test_error" against the cycle, with the trusted theory."""
-    ax, given = style.axes_or_current(ax), _either(theory, runs)
+    (theory, runs, given), ax = _either(theory, runs, name), style.axes_or_current(ax)
     predicted = theory if theory is not None and name in theory else None
+    means = (given[name],) if runs is None else mean_and_se(runs, name)
     for index, colour, label in _students(given):
         if runs is not None:
-            band(ax, sample(runs, name)[index], colour, label)
+            band(ax, (x[index] for x in means), colour, label)
         if predicted is not None and (predicted.trusted[index] or runs is None):
             curve, dashes = predicted[name][index], "--" if predicted.trusted[index] else ":"
             own = {"color": colour, "label": label} if runs is None else {"color": style.BLACK}
@@ -127,9 +134,9 @@ def curves(
         ax.plot([], [], mark, color=style.BLACK, label="warning: theory\nnot trusted")
     if runs is not None:
         _warn_of_divergence(ax, runs)
-    ax.set(xlabel="learning cycle", ylabel=sample(given, name).long_name.replace("F", "$F$"))
+    ax.set(xlabel="learning cycle", ylabel=_long_name(given, name).replace("F", "$F$"))
     ax.margins(x=0)
-    log_scale(ax, sample(given, name).values)
+    log_scale(ax, means[0].values)
     _student_legend(ax, given.sizes["network"])
     return ax
 
@@ -146,7 +153,8 @@ def sizes(
 
     To lay several settings over each other, give each a `label` and a `series` from 0 to 6.
     """
-    ax, given, colour = style.axes_or_current(ax), _either(theory, runs), style.COLOURS[series]
+    theory, runs, given = _either(theory, runs, "synapses")
+    ax, colour = style.axes_or_current(ax), style.COLOURS[series]
     alone, shown = label is None, []
     text: str | None
     top = 0.6 if alone else 1  # marks of the optimum leave room for the legend
@@ -155,15 +163,17 @@ def sizes(
         count = replica_count(runs)
         text = label or (f"mean of {count} runs ± s.e." if count > 1 else "one run")
         if alone and has(runs, "final_test_error"):
-            text = f"sum over {runs.attrs['examples']} training examples"
-            tested = f"sum over {runs.attrs['test_examples']} test examples"
-            points(ax, sample(runs, "final_test_error"), tested, 1, linewidth=0.8, linestyle="-")
-        points(ax, sample(runs, "final_error"), text, series, linewidth=0.8, **joined)
-        shown.append(sample(runs, "final_error").values.ravel())
-        if "measured_optimal_synapses" in runs:
-            best = runs.measured_optimal_synapses
+            text = f"sum over {runs.attrs.get('examples', 'the')} training examples"
+            other = f"sum over {runs.attrs.get('test_examples', 'the')} test examples"
+            tested = mean_and_se(runs, "final_test_error")
+            points(ax, tested, other, 1, linewidth=0.8, linestyle="-")
+        final = mean_and_se(runs, "final_error")
+        points(ax, final, text, series, linewidth=0.8, **joined)
+        shown.append(final[0].values)
+        if np.isfinite(best := runs.get("measured_optimal_synapses", np.nan)):
             text = f"measured $N^*$ = {best.item():.0f}, 95% interval" if alone else None
-            low, high = best.attrs["interval"]
+            interval = runs.get("measured_interval", best.attrs.get("interval", [np.nan] * 2))
+            low, high = np.asarray(interval)
             ax.axvspan(low, high, 0, top, color=colour, alpha=0.18, linewidth=0, label=text)
         _warn_of_divergence(ax, runs)
     if theory is not None and "steady_error" in theory:
@@ -188,7 +198,7 @@ def sizes(
         ax.plot(given.synapses, np.zeros(given.sizes["network"]), "o", label="the students")
         ax.set_yticks([])
     else:
-        cycles = f" after {runs.attrs['cycles']} cycles" if runs is not None else " once settled"
+        cycles = f" after {runs.cycle.values[-1]} cycles" if runs is not None else " once settled"
         ax.set_ylabel("error $F$" + cycles)
         log_scale(ax, np.concatenate(shown))
     _size_axis(ax)
@@ -198,14 +208,15 @@ def sizes(
 
 def diagnostic(runs: xr.Dataset, name: str, *, ax: Axes | None = None) -> Axes:
     """Draw a recorded diagnostic against the cycle; the difficulty comes with its threshold."""
-    ax = style.axes_or_current(ax)
+    runs, ax = _either(None, runs, name)[2], style.axes_or_current(ax)
+    means = mean_and_se(runs, name)
     for index, colour, label in _students(runs):
-        band(ax, sample(runs, name)[index], colour, label)
+        band(ax, (x[index] for x in means), colour, label)
         if name == "difficulty" and "threshold" in runs:
             ax.axhline(runs.threshold[index].item(), linestyle="--", linewidth=0.9, color=colour)
     if name == "difficulty" and "threshold" in runs:
         ax.plot([], [], "--", color=style.BLACK, linewidth=0.9, label="threshold $G^*$")
-    ax.set_ylabel(sample(runs, name).long_name)
+    ax.set_ylabel(_long_name(runs, name))
     ax.margins(x=0)
     _student_legend(ax, runs.sizes["network"])
     return ax
@@ -217,7 +228,7 @@ def noise(
     """Draw a `noise_scaling` result. The first series brings the slopes of γ2 and γ3."""
     ax, norms = style.axes_or_current(ax), result.noise_norm.sortby("synapses")
     text = f"{label}: $p$ = {result.mean_exponent.item():z.2f}"
-    points(ax, norms, text, series, linestyle="-", linewidth=0.8)
+    points(ax, mean_and_se(result, "noise_norm"), text, series, linestyle="-", linewidth=0.8)
     if series == 0:
         n, first = norms.synapses.values, norms[0].mean().item()
         for power, dashes, term in (
@@ -233,6 +244,10 @@ def noise(
 
 def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> Axes:
     """Draw one quantity of an `expansion_scaling` result: medians, quartiles and the heuristic."""
+    if quantity not in _QUANTITY_LABELS:
+        raise InputError(
+            f'There is no quantity "{quantity}". {suggest(quantity, _QUANTITY_LABELS)}'
+        )
     ax, result = style.axes_or_current(ax), result.sel(quantity=quantity).sortby("synapses")
     for series, cycle in enumerate(result.cycle.values):
         low, middle, high = result.ratio.sel(cycle=cycle).quantile([0.25, 0.5, 0.75], "replica")
@@ -242,9 +257,9 @@ def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> A
             "linestyle": "-",
             "linewidth": 0.8,
         }
-        spread = [middle - low, high - middle]
+        bars = [middle - low, high - middle]
         ax.errorbar(
-            result.synapses, middle, spread, color=style.COLOURS[series], label=label, **options
+            result.synapses, middle, bars, color=style.COLOURS[series], label=label, **options
         )
     ax.plot(result.synapses, result.heuristic, "--", color=style.BLACK, label="heuristic")
     ylabel = f"{_QUANTITY_LABELS[quantity]} over that of the base"
@@ -257,7 +272,8 @@ def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> A
 
 def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
     """Return the figure that ``tutee run`` draws."""
-    given = _either(theory, runs)
+    theory, runs, _ = _either(theory, runs, "synapses")
+    given: Any = theory if runs is None else runs
     errors = [name for name in ("error", "test_error") if has(given, name)]
     recorded = [name for name in QUANTITIES if has(given, name)]
     count = len(errors) + 1 + len(recorded)

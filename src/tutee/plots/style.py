@@ -4,7 +4,6 @@ import textwrap
 from string import ascii_lowercase
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -27,11 +26,6 @@ def panels(rows: int, columns: int) -> tuple[Figure, list[Axes]]:
         if len(axes) > 1:
             ax.set_title(letter, loc="left", fontweight="bold")
     return figure, axes
-
-
-def spread(count: int, most: int) -> Any:
-    """Return at most `most` evenly spread indices below `count`, the first and last among them."""
-    return np.unique(np.linspace(0, count - 1, most).round().astype(int))
 
 
 def axes_or_current(ax: Axes | None) -> Axes:

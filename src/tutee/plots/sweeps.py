@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from tutee._ranges import spread
 from tutee.plots import style
 
 __all__ = ["curves", "figure", "heat_map"]
@@ -32,7 +33,7 @@ def _text(value: Any) -> str:
 
 
 def _ticks(axis: Any, values: Any) -> None:
-    shown = style.spread(len(values), _MOST_TICKS)
+    shown = spread(len(values), _MOST_TICKS)
     labels = [_text(value) for value in values[shown].tolist()]
     slanted = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 40
     axis.set_ticks(shown, labels, **{"rotation": 30, "ha": "right"} if slanted else {})
@@ -55,7 +56,7 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
         places = np.arange(len(values))
         _ticks(ax.xaxis, values)
     count = outcome.sizes[by] if by else 1
-    shown = style.spread(count, len(style.COLOURS))
+    shown = spread(count, len(style.COLOURS))
     for colour, marker, position in zip(style.COLOURS, style.MARKERS, shown, strict=False):
         part = outcome.isel({by: position}) if by else outcome
         for name, dashes in zip(_series(part), ("--", "-", ":"), strict=False):
@@ -135,7 +136,7 @@ def figure(outcome: xr.Dataset | None) -> Figure:
     y, *rest = others
     shape = tuple(outcome.sizes[dim] for dim in rest)
     total = int(np.prod(shape))
-    slices = style.spread(total, _MOST_SLICES)
+    slices = spread(total, _MOST_SLICES)
     maps = list(dict.fromkeys([series[0], series[-1]]))
     whole, axes = style.panels(len(slices), 1 + len(maps))
     for number in slices:

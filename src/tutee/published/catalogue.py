@@ -1,6 +1,7 @@
-"""The names that ``tutee reproduce`` knows. Listing them imports nothing heavy."""
+"""The names that ``tutee reproduce`` knows. Listing or printing them imports nothing heavy."""
 
 from importlib import import_module
+from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from tutee._errors import InputError, suggest
@@ -8,7 +9,7 @@ from tutee._errors import InputError, suggest
 if TYPE_CHECKING:
     from tutee.published.claims import Published
 
-# name: (the module here that defines EXPERIMENT, what it shows)
+# name: (the module here that defines EXPERIMENT, beside its .toml file; what it shows)
 CATALOGUE = {
     "barber-1": ("barber.figure_1", "Barber et al. 1996, Fig. 1: small finite-size corrections"),
     "barber-2": ("barber.figure_2", "Barber et al. 1996, Fig. 2: a nearly symmetric start"),
@@ -27,8 +28,18 @@ CATALOGUE = {
 }
 
 
-def published(name: str) -> "Published":
-    """Return the experiment of that name."""
+def _module(name: str) -> str:
     if name not in CATALOGUE:
         raise InputError(f'There is no experiment "{name}". {suggest(name, CATALOGUE)}')
-    return import_module(f"tutee.published.{CATALOGUE[name][0]}").EXPERIMENT
+    return CATALOGUE[name][0]
+
+
+def published(name: str) -> "Published":
+    """Return the experiment of that name."""
+    return import_module(f"tutee.published.{_module(name)}").EXPERIMENT
+
+
+def published_file(name: str) -> str:
+    """Return its main setting, as a commented file that ``tutee run`` accepts."""
+    path = files("tutee.published") / f"{_module(name).replace('.', '/')}.toml"
+    return path.read_text(encoding="utf-8")

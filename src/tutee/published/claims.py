@@ -30,9 +30,7 @@ def verdict(holds: object, in_part: object = False) -> Verdict:
 class Published:
     """One experiment. Claims and figure are made from the stored groups alone."""
 
-    text: str
-    """The main setting, as a commented experiment file that ``tutee run`` accepts."""
     compute: Callable[[Experiment, bool], Groups]
-    """Takes that file, with the user's seed and threads, and whether ``--full`` was given."""
+    """Takes its file, with the user's seed and threads, and whether ``--full`` was given."""
     judge: Callable[[Mapping[str, xr.Dataset]], list[Claim]]
     draw: Callable[[Mapping[str, xr.Dataset]], Figure]

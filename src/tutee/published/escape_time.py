@@ -1,7 +1,6 @@
 """The escape time against ln N, from N = 10² to 10⁹: prediction and two engines."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -130,6 +129,4 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(
-    (files(__package__) / "escape_time.toml").read_text(encoding="utf-8"), _compute, _judge, _draw
-)
+EXPERIMENT = Published(_compute, _judge, _draw)

@@ -4,18 +4,10 @@ import math
 
 import numpy as np
 
-from tutee._kernels.random import Streams, fill_normal
+from tutee._kernels.random import Streams, normals
 from tutee._settings import Array
 from tutee.committee import overlaps
 from tutee.committee.engines.plan import Plan
-
-
-def normals(streams: Streams, *shape: int) -> Array:
-    """Return an array of standard normals from each stream."""
-    out = np.empty((len(streams), *shape), np.float32)
-    for stream, part in zip(streams, out, strict=True):
-        fill_normal(stream, part)
-    return out.astype(float)
 
 
 def starting_weights(plan: Plan, streams: Streams) -> tuple[Array, Array]:

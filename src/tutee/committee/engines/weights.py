@@ -13,13 +13,20 @@ import numpy as np
 from tutee._kernels.compiler import borrowed, helper, kernel
 from tutee._kernels.lanes import LANES, Lanes, aligned_zeros, as_lanes, convert, splat, total
 from tutee._kernels.pool import Job
-from tutee._kernels.random import Streams, fill_normal_lanes, fill_pairs, seed_streams, uniform
+from tutee._kernels.random import (
+    Streams,
+    fill_normal_lanes,
+    fill_pairs,
+    normals,
+    seed_streams,
+    uniform,
+)
 from tutee._settings import Array
 from tutee.committee.activations import activate, evaluate
 from tutee.committee.engines.adaptive import erf_steepness
 from tutee.committee.engines.driver import adapts_in_kernel, drive
 from tutee.committee.engines.plan import Chunk, Plan, Records
-from tutee.committee.engines.start import normals, starting_weights
+from tutee.committee.engines.start import starting_weights
 from tutee.committee.rule import Rule, ordering_force
 
 _STREAM_KEY = (1,)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from tutee._kernels.lanes import LANES
 from tutee._kernels.pool import Job
+from tutee._kernels.random import normals
 from tutee._settings import Array
 from tutee.plasticity.autodiff.derivatives import Data, compiled, error
 from tutee.plasticity.engines import BATCH_WIDTH, WEIGHT_BOUND, diverged, plain
@@ -24,7 +25,7 @@ from tutee.plasticity.landscape import around
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Examples, Network
 from tutee.plasticity.rules import Rule
-from tutee.plasticity.tasks import Problem, normals
+from tutee.plasticity.tasks import Problem
 from tutee.plasticity.training import Run
 
 _STRETCH_WORK = 2e8  # uses of one weight on one example

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from tutee._kernels.random import Streams
+from tutee._kernels.random import Streams, normals
 from tutee._settings import Array
 from tutee.plasticity.engines import diverged
 from tutee.plasticity.landscape import Landscape, around
@@ -15,7 +15,7 @@ from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Examples, Network
 from tutee.plasticity.nth_order import nth_order
 from tutee.plasticity.rules import SGD, Rule
-from tutee.plasticity.tasks import Problem, normals
+from tutee.plasticity.tasks import Problem
 
 
 def normalised(model: Model, network: Network, vector: Array) -> Array:

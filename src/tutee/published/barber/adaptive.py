@@ -7,11 +7,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tutee import committee
+from tutee._ensembles import moments
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
 from tutee.plots import style
-from tutee.published.barber import common
 from tutee.published.claims import Claim, Published, verdict
 
 _LEVEL = 1e-4
@@ -44,7 +44,8 @@ def _training_time(runs: xr.Dataset) -> tuple[float, float]:
     times = committee.escape_times(runs, level=_LEVEL).values * (runs.tau / runs.alpha)[-1].item()
     if not np.isfinite(times).all():
         return np.inf, 0.0
-    return times.mean(), times.std(ddof=1) / len(times) ** 0.5
+    found = moments(times)
+    return found["mean"], found["se"]
 
 
 def _describe_time(runs: xr.Dataset) -> str:
@@ -106,4 +107,4 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("adaptive"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

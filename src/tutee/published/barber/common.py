@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from importlib.resources import files
 
 import numpy as np
 import xarray as xr
@@ -21,11 +20,6 @@ LEARNT = 1e-3
 """The error at which a task counts as learnt."""
 
 _HUGE_N = 10**12  # so that the corrections are never cut off
-
-
-def text(name: str) -> str:
-    """Return one of the experiment files here."""
-    return (files(__package__) / f"{name}.toml").read_text(encoding="utf-8")
 
 
 def small_rate_theory(model: committee.Model, stop: float, step: float = 0.5) -> xr.Dataset:

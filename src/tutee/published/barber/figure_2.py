@@ -84,4 +84,4 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_2"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

@@ -70,4 +70,4 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_3"), common.compute, _judge, _draw)
+EXPERIMENT = Published(common.compute, _judge, _draw)

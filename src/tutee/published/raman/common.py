@@ -1,7 +1,6 @@
 """Settings, measurements and claims that several experiments share."""
 
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from tutee import plasticity
+from tutee._ensembles import over_replicas
 from tutee.experiments.file import Experiment
-from tutee.plasticity.datasets import mean_and_error
 from tutee.plots import plasticity as plot
 from tutee.plots import style
 from tutee.published.claims import Claim, verdict
@@ -19,11 +18,6 @@ Results = Mapping[str, xr.Dataset]
 
 _SIGNIFICANT = 3  # standard errors
 _CLEAR = 0.1  # the least rise, in ln F, of a U that can be seen
-
-
-def text(name: str) -> str:
-    """Return one of the experiment files here."""
-    return (files(__package__) / f"{name}.toml").read_text(encoding="utf-8")
 
 
 def widened(base: Iterable[int], widths: Iterable[int]) -> list[list[int]]:
@@ -68,7 +62,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, values: xr.DataArray) -> "Estimate":
-        return cls(*(part.item() for part in mean_and_error(values)))
+        return cls(*(part.item() for part in over_replicas(values)))
 
     def above(self, level: float = 0) -> bool:
         return self.mean - _SIGNIFICANT * self.error > level

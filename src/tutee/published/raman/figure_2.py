@@ -65,4 +65,4 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_2"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tutee._ensembles import over_replicas
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
 from tutee.plots import plasticity as plot
@@ -120,7 +121,7 @@ def _draw_threshold(ax: Axes, groups: common.Results, network: str) -> None:
     ):
         runs = groups[name + suffix]
         ratio = (runs.difficulty / runs.threshold)[0].coarsen(cycle=10, boundary="trim")
-        plot.band(ax, ratio.reduce(np.mean), colour, label)
+        plot.band(ax, over_replicas(ratio.reduce(np.mean)), colour, label)
     ax.axhline(1, linestyle="--", linewidth=0.9, color=style.BLACK, label="threshold")
     ax.set(ylabel="$G/G^*$, mean of 10 cycles", ylim=(0, None))
     style.heading(ax, f"Difficulty, {network} network")
@@ -154,4 +155,4 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_4"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

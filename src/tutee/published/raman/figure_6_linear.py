@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from matplotlib.figure import Figure
 
 from tutee import plasticity
+from tutee._ensembles import over_replicas
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
-from tutee.plasticity.datasets import mean_and_error
 from tutee.plots import plasticity as plot
 from tutee.plots import style
 from tutee.published.claims import Claim, Published, verdict
@@ -46,7 +46,7 @@ def _judge(groups: common.Results) -> list[Claim]:
     rising = sum(plasticity.measure_optimum(groups[n]).found for n in _PUBLISHED)
     misses, deviations = 0, []
     for name in _PUBLISHED:
-        mean, error = mean_and_error(groups[name].final_error)
+        mean, error = over_replicas(groups[name].final_error)
         steady = common.theory_of(groups, name).steady_error
         misses += int((abs(mean - steady) > 4 * error + 0.03 * steady).sum())
         deviations += (mean / steady - 1).values.tolist()
@@ -93,4 +93,4 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_6_linear"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

@@ -71,4 +71,4 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_6_sigmoid"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

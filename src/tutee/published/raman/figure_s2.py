@@ -6,6 +6,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tutee._ensembles import over_replicas
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
 from tutee.plots import plasticity as plot
@@ -84,8 +85,19 @@ def _judge(groups: common.Results) -> list[Claim]:
 def _draw_errors(ax: Axes, heading: str, variants: dict[str, xr.Dataset]) -> None:
     for colour, (label, runs) in zip(style.COLOURS, variants.items(), strict=False):
         main = _main(runs)
-        plot.band(ax, main.test_error / runs.attrs["test_examples"], colour, f"{label}, test")
-        plot.band(ax, main.error / runs.attrs["examples"], colour, f"{label}, training", "--")
+        plot.band(
+            ax,
+            over_replicas(main.test_error / runs.attrs["test_examples"]),
+            colour,
+            f"{label}, test",
+        )
+        plot.band(
+            ax,
+            over_replicas(main.error / runs.attrs["examples"]),
+            colour,
+            f"{label}, training",
+            "--",
+        )
     ax.set_ylabel("error per example")
     plot.log_scale(ax, main.error.values)
     ax.margins(x=0)
@@ -102,7 +114,14 @@ def _draw(groups: common.Results) -> Figure:
     _draw_errors(remedies, "Noisy labels", {"none": groups["simulation"]} | chosen)
     effects.axhline(0, color=style.GREY, linewidth=0.6)
     for series, (name, (label, _)) in enumerate(_REGULARISERS.items()):
-        plot.points(effects, _effect(groups, name), label, series, linestyle="-", linewidth=0.8)
+        plot.points(
+            effects,
+            over_replicas(_effect(groups, name)),
+            label,
+            series,
+            linestyle="-",
+            linewidth=0.8,
+        )
     effects.set_ylabel("ln(test error with / without)")
     style.heading(effects, "Regularisers help below 0")
     style.legend(effects)
@@ -111,4 +130,4 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("figure_s2"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

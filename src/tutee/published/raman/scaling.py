@@ -82,4 +82,4 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.text("scaling"), _compute, _judge, _draw)
+EXPERIMENT = Published(_compute, _judge, _draw)

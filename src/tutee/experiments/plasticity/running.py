@@ -1,7 +1,6 @@
-"""Noisy plasticity in experiment files."""
+"""The table ``[run]`` of noisy plasticity, and what it computes."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -9,18 +8,17 @@ import xarray as xr
 from pydantic import Field, PlainSerializer
 
 from tutee import plasticity
-from tutee._ensembles import MOST_REPLICAS, has, mean_and_se, replica_count
+from tutee._ensembles import MOST_REPLICAS, has, mean_and_se
 from tutee._errors import InputError
 from tutee._results import warn
 from tutee._settings import Number, Whole
-from tutee.experiments.families import Family, Groups, Table
+from tutee.experiments.families import Family, Groups
 from tutee.plasticity import simulation
-from tutee.plasticity.datasets import FINAL_CYCLES, OPTIMA
+from tutee.plasticity.datasets import LONG_NAMES
 from tutee.plasticity.optimum import NEEDS_REPLICAS
 from tutee.plasticity.prediction import check_prediction
 from tutee.plasticity.request import InitialErrors, PredictRequest, SimulateRequest
 from tutee.plasticity.starts import describe, given_weights
-from tutee.plots.plasticity import figure
 
 _THEORY_KEYS = ("initial_error", "curvature_ratio")
 _SIMULATION_KEYS = ("record", "keep_weights", "engine", "reduce", "initial_weights")
@@ -121,6 +119,9 @@ def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
     if best.found:
         attrs = {"long_name": "measured optimal size", "interval": best.interval}
         runs["measured_optimal_synapses"] = ((), best.synapses, attrs)
+        # Also as a variable: a sweep keeps only the attributes that all its points share.
+        about = {"long_name": LONG_NAMES["measured_interval"]}
+        runs["measured_interval"] = ("end", np.array(best.interval), about)
     return runs
 
 
@@ -150,86 +151,13 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     )
 
 
-def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
-    """Return the first recorded cycle at which each error is half its start or less."""
-    below = curves <= start / 2
-    firsts = zip(below.idxmax("cycle").values, below.any("cycle").values, strict=True)
-    return [f"{cycle:.0f}" if reached else "-" for cycle, reached in firsts]
-
-
-def _plus_minus(runs: xr.Dataset, name: str) -> list[str]:
-    means, errors = mean_and_se(runs, name)
-    pairs = zip(means.values, (errors / means).values, strict=True)
-    return [f"{mean:.4g}" + f" ±{share:.1%}" * bool(np.isfinite(share)) for mean, share in pairs]
-
-
-def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
-    """Set the measured and the predicted speed, and final error, side by side."""
-    measured: dict[str, list[str]] = {}
-    predicted: dict[str, list[str]] = {}
-    title = "The cycle by which the error F is predicted to halve, and its steady value"
-    if runs is not None:
-        names, last = ("error", "initial_error", "constant_error"), runs.attrs["cycles"]
-        error, start, constant = (mean_and_se(runs, name)[0] for name in names)
-        measured = {"halved by": _halved(error, start)}
-        measured["final error"] = _plus_minus(runs, "final_error")
-        title = (
-            f"Error F, the cycle by which it has halved, and its mean ± s.e. over cycles "
-            f"{max(0, last + 1 - FINAL_CYCLES)} to {last}.\n{replica_count(runs)} replicas; "
-            f"{int(runs.diverged.sum())} runs diverged"
-            + (f", {int(runs.stopped.sum())} stopped early" if "stopped" in runs else "")
-            + f". The best constant output has F = {constant.item():.4g}."
-        )
-        if curve is not None and "replica" not in runs.dims:
-            title += "\nReduced: the theory has one start for all replicas, so its speed is rough."
-        if has(runs, "test_error"):
-            sets = runs.attrs["examples"], runs.attrs["test_examples"]
-            title += "\nErrors are sums, over {} training and {} test examples.".format(*sets)
-    if curve is not None:
-        steady = [f"{value:.4g}" for value in curve.steady_error.values]
-        predicted = {
-            "by theory": _halved(curve.error, curve.initial_error),
-            "steady, by theory": steady,
-        }
-        predicted = {
-            heading: np.where(curve.trusted, cells, "not trusted").tolist()
-            for heading, cells in predicted.items()
-        }
-    given = runs if runs is not None else curve
-    assert given is not None
-    columns = {"student": given.layers.values.tolist(), "N": list(map(str, given.synapses.values))}
-    for heading in ("halved by", "by theory", "final error", "steady, by theory"):
-        if heading in measured | predicted:
-            columns[heading] = (measured | predicted)[heading]
-    if has(given, "test_error"):
-        columns["final test error"] = _plus_minus(given, "final_test_error")
-    return Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))
-
-
-def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
-    theory, runs = groups.get("theory"), groups.get("simulation")
-    curve = theory if theory is not None and "error" in theory else None
-    best: list[tuple[str, ...]] = [] if runs is None else [("measured", runs.attrs["optimum"])]
-    for name, source in OPTIMA.items():
-        if theory is not None and name in theory:
-            size = theory[name].item()
-            best.append(
-                (source, "larger is always better" if np.isinf(size) else f"N = {size:.0f}")
-            )
-    errors = [] if curve is None and runs is None else [_errors_table(curve, runs)]
-    return [*errors, Table("Best size", ("source", "answer"), best)]
-
-
 FAMILY = Family(
     model=plasticity.Model,
     run=Run,
     data_keys=("inputs", "targets", "test_inputs", "test_targets"),
-    template=(files(__package__) / "plasticity.toml").read_text(encoding="utf-8"),
     check=_check,
     parts=_parts,
     simulate_part=_simulate_part,
     compute=_compute,
     outcome=_outcome,
-    summarise=_summarise,
-    draw=lambda groups: figure(groups.get("theory"), groups.get("simulation")),
 )

@@ -1,12 +1,13 @@
-"""How a source of noise, and the shape of the error, change with the size of the network."""
+"""`noise_scaling`: whether a source of noise acts like γ2 or like γ3."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import xarray as xr
-from scipy import stats
+from scipy.special import stdtrit
 
+from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._kernels.pool import Job, run_jobs
 from tutee._kernels.random import seed_streams
@@ -88,15 +89,12 @@ def noise_scaling(
         "acts_like": ((), verdict, {"long_name": "the term that scales most like this source"}),
     }
     name = source if isinstance(source, str) else getattr(source, "__qualname__", repr(source))
-    arguments = request.model_dump() | {"source": name} | _ensemble(runs)
+    arguments = request.model_dump() | {"source": name}
+    arguments |= {"replicas": runs.sizes["replica"], "seed": runs.attrs["seed"]}
     result = dataset(model, variables, provenance("plasticity", "noise_scaling", model, arguments))
     if not np.isfinite(exponents).all():
         warn(result, "The noise was zero, or a run diverged, so there is no exponent.")
     return result
-
-
-def _ensemble(runs: xr.Dataset) -> dict[str, int]:
-    return {"replicas": runs.sizes["replica"], "seed": runs.attrs["seed"]}
 
 
 def _check_source(model: Model, source: Any) -> None:
@@ -147,58 +145,7 @@ def _mean_interval(values: Array) -> tuple[float, float, float]:
     """Return the mean and its 95% interval."""
     if not np.isfinite(values).all():
         return np.nan, -np.inf, np.inf
-    mean, count = float(values.mean()), len(values)
-    half = stats.t.ppf(0.975, count - 1) * stats.sem(values) if count > 1 else np.inf
+    found, count = moments(values), len(values)
+    mean = float(found["mean"])
+    half = stdtrit(count - 1, 0.975) * found["se"] if count > 1 else np.inf
     return mean, float(mean - half), float(mean + half)
-
-
-def expansion_scaling(
-    model: Model,
-    *,
-    cycles: int = 0,
-    replicas: int = 8,
-    seed: int | None = None,
-    threads: int | None = None,
-    progress: bool = True,
-) -> xr.Dataset:
-    """Measure how F, ‖g‖², Tr H and ĝᵀHĝ grow from the base network to each student.
-
-    The result has `ratio` (quantity, network, replica, cycle), just after the expansion and after
-    `cycles` of training, and `curvature_ratio`, the C of each student. `heuristic` (quantity,
-    network) is the ratio expected just after it. For nonlinear networks those are the paper's
-    (eq. S.22), which the measurement need not bear out: 1, Ñ/N, Ñ/N and 1. For the linear lift
-    they are exact: only Tr H grows, with the outputs that are scored (eq. S.15).
-    """
-    last = _Request(cycles=cycles).cycles
-    if (shape := require_model(model).base) is None:
-        raise InputError('expansion_scaling needs start = "expanded". Set it.')
-    students = tuple(dict.fromkeys([*model.students, shape]))
-    runs = simulate(
-        model.replace(students=students),
-        cycles=sorted({0, last}),
-        replicas=replicas,
-        seed=seed,
-        record=["gradient_norm", "hessian_trace", "gradient_curvature", "curvature_ratio"],
-        threads=threads,
-        progress=progress,
-    )
-    names = ["error", "gradient_norm_squared", "hessian_trace", "gradient_curvature"]
-    values = runs.assign(gradient_norm_squared=runs.gradient_norm**2)[names].to_dataarray().values
-    count, base = len(model.students), students.index(shape)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = values[:, :count] / values[:, base, None]
-    heuristic = np.ones((len(names), count))
-    if model.network != "linear":
-        heuristic[1:3] = np.divide(model.synapses, model._base_synapses)
-    elif model.lift_error == "full":
-        heuristic[2] = [sizes[1] / shape[1] for sizes in model.students]
-    dims = ("quantity", "network", "replica", "cycle")
-    variables = {
-        "ratio": (dims, ratio, {"long_name": "value over that of the base network"}),
-        "heuristic": (dims[:2], heuristic, {"long_name": "ratio expected just after expansion"}),
-        "curvature_ratio": runs.curvature_ratio.variable[:count],
-    }
-    arguments = {"cycles": last} | _ensemble(runs)
-    attrs = provenance("plasticity", "expansion_scaling", model, arguments)
-    quantity = ("quantity", names, {"long_name": "property of the error"})
-    return dataset(model, variables, attrs, quantity=quantity, cycle=runs.cycle.values)

@@ -1,7 +1,6 @@
-"""Committee machines in experiment files."""
+"""The table ``[run]`` of a committee machine, and what it computes."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Any, Literal
 
 import numpy as np
@@ -9,19 +8,14 @@ import xarray as xr
 from pydantic import StrictBool
 
 from tutee import committee
-from tutee._ensembles import moments, replica_count
+from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._results import warn
 from tutee._settings import Count, Positive, Settings, Whole
 from tutee.committee import simulation
-from tutee.committee.comparison import compare
 from tutee.committee.prediction import check_prediction, prediction_bytes
 from tutee.committee.request import Engine, PredictRequest, SimulateRequest, Threads, Times
-from tutee.experiments.families import Family, Groups, Table
-from tutee.plots import style
-from tutee.plots.committee import figure
-
-_SUMMARY_ROWS = 9
+from tutee.experiments.families import Family, Groups
 
 
 class Run(Settings):
@@ -129,18 +123,6 @@ def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dat
     return found
 
 
-def _escape_table(escape: xr.Dataset) -> Table:
-    rows = []
-    for label, name in (("predicted", "escape_time"), ("simulated", "measured")):
-        if name in escape:
-            times = escape[name].values
-            never = f"{np.isinf(times).sum()} of {len(times)}"
-            quartiles = np.quantile(times, [0.25, 0.5, 0.75], method="nearest")
-            rows.append((label, *(f"{x:.4g}" for x in (times.mean(), *quartiles)), never))
-    header = "", "mean", "25%", "median", "75%", "not escaped"
-    return Table(f"First alpha with an error below {escape.level.item():.4g}", header, rows)
-
-
 def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     found: dict[str, tuple[Any, str]] = {}
     if (theory := groups.get("theory")) is not None:
@@ -163,41 +145,13 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     return xr.Dataset(variables, attrs={"quantity": "final generalisation error"})
 
 
-def _summarise(groups: Mapping[str, xr.Dataset]) -> list[Table]:
-    found = compare(groups.get("theory"), groups.get("simulation"))
-    shown = style.spread(found.sizes["alpha"], _SUMMARY_ROWS)
-    found = found.isel(alpha=shown)
-    columns = {"alpha": [f"{alpha:.6g}" for alpha in found.alpha.values]}
-    for heading, name, form, otherwise in (
-        ("N → ∞", "limit", ".4e", "unknown"),
-        ("with 1/N", "corrected", ".4e", "not trusted"),
-        ("simulated", "mean", ".4e", ""),
-        ("std. error", "standard_error", ".1e", "-"),
-        ("z", "z", "+.1f", "-"),
-    ):
-        if name in found:
-            values = found[name].values
-            columns[heading] = [otherwise if np.isnan(x) else format(x, form) for x in values]
-    title = "Generalisation error"
-    if (runs := groups.get("simulation")) is not None:
-        title += (
-            f": N = {runs.attrs['n_inputs']}, {replica_count(runs)} replicas, "
-            f"{int(runs.diverged.sum())} diverged, engine {runs.attrs['engine']}"
-        )
-    tables = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
-    return tables + ([_escape_table(groups["escape"])] if groups.get("escape") else [])
-
-
 FAMILY = Family(
     model=committee.Model,
     run=Run,
     data_keys=("inputs", "student_weights", "teacher_weights"),
-    template=(files(__package__) / "committee.toml").read_text(encoding="utf-8"),
     check=_check,
     parts=_parts,
     simulate_part=lambda model, run, part: simulation.simulate_part(model, _request(run), part),
     compute=_compute,
     outcome=_outcome,
-    summarise=_summarise,
-    draw=lambda groups: figure(groups.get("theory"), groups.get("simulation")),
 )

@@ -1,0 +1,51 @@
+"""A committee machine's result, as tables."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from tutee._ensembles import replica_count
+from tutee._ranges import spread
+from tutee.committee.comparison import compare
+from tutee.experiments.families import Table
+
+_ROWS = 9
+
+
+def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
+    """Return theory beside simulation at a few times, and any escape times."""
+    found = compare(groups.get("theory"), groups.get("simulation"))
+    shown = spread(found.sizes["alpha"], _ROWS)
+    found = found.isel(alpha=shown)
+    columns = {"alpha": [f"{alpha:.6g}" for alpha in found.alpha.values]}
+    for heading, name, form, otherwise in (
+        ("N → ∞", "limit", ".4e", "unknown"),
+        ("with 1/N", "corrected", ".4e", "not trusted"),
+        ("simulated", "mean", ".4e", ""),
+        ("std. error", "standard_error", ".1e", "-"),
+        ("z", "z", "+.1f", "-"),
+    ):
+        if name in found:
+            values = found[name].values
+            columns[heading] = [otherwise if np.isnan(x) else format(x, form) for x in values]
+    title = "Generalisation error"
+    if (runs := groups.get("simulation")) is not None:
+        title += (
+            f": N = {runs.attrs['n_inputs']}, {replica_count(runs)} replicas, "
+            f"{int(runs.diverged.sum())} diverged, engine {runs.attrs['engine']}"
+        )
+    errors = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
+    return errors + ([_escape_table(groups["escape"])] if groups.get("escape") else [])
+
+
+def _escape_table(escape: xr.Dataset) -> Table:
+    rows = []
+    for label, name in (("predicted", "escape_time"), ("simulated", "measured")):
+        if name in escape:
+            times = escape[name].values
+            never = f"{np.isinf(times).sum()} of {len(times)}"
+            quartiles = np.quantile(times, [0.25, 0.5, 0.75], method="nearest")
+            rows.append((label, *(f"{x:.4g}" for x in (times.mean(), *quartiles)), never))
+    header = "", "mean", "25%", "median", "75%", "not escaped"
+    return Table(f"First alpha with an error below {escape.level.item():.4g}", header, rows)

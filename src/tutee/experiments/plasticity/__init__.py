@@ -1,0 +1,1 @@
+"""Noisy plasticity in experiment files."""

@@ -1,0 +1,81 @@
+"""A result of noisy plasticity, as tables."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from tutee._ensembles import has, mean_and_se, replica_count
+from tutee.experiments.families import Table
+from tutee.plasticity.datasets import FINAL_CYCLES, OPTIMA
+
+
+def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
+    """Return the first recorded cycle at which each error is half its start or less."""
+    below = curves <= start / 2
+    firsts = zip(below.idxmax("cycle").values, below.any("cycle").values, strict=True)
+    return [f"{cycle:.0f}" if reached else "-" for cycle, reached in firsts]
+
+
+def _plus_minus(runs: xr.Dataset, name: str) -> list[str]:
+    means, errors = mean_and_se(runs, name)
+    pairs = zip(means.values, (errors / means).values, strict=True)
+    return [f"{mean:.4g}" + f" ±{share:.1%}" * bool(np.isfinite(share)) for mean, share in pairs]
+
+
+def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
+    """Set the measured and the predicted speed, and final error, side by side."""
+    measured: dict[str, list[str]] = {}
+    predicted: dict[str, list[str]] = {}
+    title = "The cycle by which the error F is predicted to halve, and its steady value"
+    if runs is not None:
+        names, last = ("error", "initial_error", "constant_error"), runs.attrs["cycles"]
+        error, start, constant = (mean_and_se(runs, name)[0] for name in names)
+        measured = {"halved by": _halved(error, start)}
+        measured["final error"] = _plus_minus(runs, "final_error")
+        title = (
+            f"Error F, the cycle by which it has halved, and its mean ± s.e. over cycles "
+            f"{max(0, last + 1 - FINAL_CYCLES)} to {last}.\n{replica_count(runs)} replicas; "
+            f"{int(runs.diverged.sum())} runs diverged"
+            + (f", {int(runs.stopped.sum())} stopped early" if "stopped" in runs else "")
+            + f". The best constant output has F = {constant.item():.4g}."
+        )
+        if curve is not None and "replica" not in runs.dims:
+            title += "\nReduced: the theory has one start for all replicas, so its speed is rough."
+        if has(runs, "test_error"):
+            sets = runs.attrs["examples"], runs.attrs["test_examples"]
+            title += "\nErrors are sums, over {} training and {} test examples.".format(*sets)
+    if curve is not None:
+        steady = [f"{value:.4g}" for value in curve.steady_error.values]
+        predicted = {
+            "by theory": _halved(curve.error, curve.initial_error),
+            "steady, by theory": steady,
+        }
+        predicted = {
+            heading: np.where(curve.trusted, cells, "not trusted").tolist()
+            for heading, cells in predicted.items()
+        }
+    given = runs if runs is not None else curve
+    assert given is not None
+    columns = {"student": given.layers.values.tolist(), "N": list(map(str, given.synapses.values))}
+    for heading in ("halved by", "by theory", "final error", "steady, by theory"):
+        if heading in measured | predicted:
+            columns[heading] = (measured | predicted)[heading]
+    if has(given, "test_error"):
+        columns["final test error"] = _plus_minus(given, "final_test_error")
+    return Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))
+
+
+def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
+    """Return each student's speed and final error, and the best size."""
+    theory, runs = groups.get("theory"), groups.get("simulation")
+    curve = theory if theory is not None and "error" in theory else None
+    best: list[tuple[str, ...]] = [] if runs is None else [("measured", runs.attrs["optimum"])]
+    for name, source in OPTIMA.items():
+        if theory is not None and name in theory:
+            size = theory[name].item()
+            best.append(
+                (source, "larger is always better" if np.isinf(size) else f"N = {size:.0f}")
+            )
+    errors = [] if curve is None and runs is None else [_errors_table(curve, runs)]
+    return [*errors, Table("Best size", ("source", "answer"), best)]
