@@ -2,13 +2,21 @@ import re
 from pathlib import Path
 
 import pytest
+from command_line import run_text
 
 ROOT = Path(__file__).parents[1]
-BLOCKS = {
-    str(page.relative_to(ROOT)): blocks
-    for page in sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
-}
+
+
+def blocks_of(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.M | re.S)
+    return {
+        str(page.relative_to(ROOT)): blocks
+        for page in sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+        if (blocks := pattern.findall(page.read_text("utf-8")))
+    }
+
+
+BLOCKS, FILES = blocks_of("python"), blocks_of("toml")
 
 
 @pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
@@ -19,6 +27,12 @@ def test_examples_run_and_print_no_nan(page, tmp_path, monkeypatch, capsys):
     for block in BLOCKS[page]:
         exec(block, names)
     assert not re.search(r"\bnan\b", capsys.readouterr().out, re.I)
+
+
+@pytest.mark.parametrize("page", FILES)
+def test_experiment_files_run_as_printed(page, tmp_path):
+    for text in FILES[page]:
+        assert run_text(tmp_path, text) == 0
 
 
 def test_ci_runs_the_readmes_test_command():

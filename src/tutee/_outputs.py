@@ -38,6 +38,8 @@ def present(
     claims = json.loads(result.attrs.get("claims", "[]"))
     tables, notes = [] if claims else summaries.tables(result), summaries.warnings(result)
     console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200  # a file has no edge at which to fold a table
     _print(console, result, claims, tables, notes)
 
     figure = _draw(result)
@@ -58,12 +60,13 @@ def present(
 
 def _draw(result: store.Result) -> Figure:
     if "sweep" in result.groups:
-        figure = sweeps.figure(result.groups.get("outcome"))
+        figure = sweeps.figure(result.groups.get("outcome"), summaries.answers(result))
     elif name := result.attrs.get("published"):
         figure = published(name).draw(result.groups)
     else:
         plots = import_module(f"tutee.plots.{result.attrs['family']}")
-        figure = plots.figure(result.groups.get("theory"), result.groups.get("simulation"))
+        others = dict(result.groups)
+        figure = plots.figure(others.pop("theory", None), others.pop("simulation", None), **others)
     add_title(figure, result.attrs["title"])
     return figure
 

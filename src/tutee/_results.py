@@ -53,7 +53,7 @@ def provenance(family: str, verb: str, model: Settings, run: Mapping[str, Any]) 
     return attrs
 
 
-def warn(result: xr.Dataset, message: str) -> None:
+def warn(result: xr.Dataset | xr.DataArray, message: str) -> None:
     """Warn the caller of a verb, and keep the message, one line, with the result."""
     result.attrs["warnings"] = "\n".join([*warnings_in(result.attrs), message])
     if not _QUIET.get():

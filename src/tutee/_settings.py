@@ -114,6 +114,12 @@ def _data(value: Any) -> Array:
     return finite_array(value.astype(float) if flags else value, 2)
 
 
+def _column(value: Any) -> Any:
+    if isinstance(value, list | tuple) and all(map(np.isscalar, value)):
+        return [[entry] for entry in value]
+    return value[:, None] if isinstance(value, np.ndarray) and value.ndim == 1 else value
+
+
 def _fingerprint(array: Array) -> dict[str, Any]:
     return {"shape": array.shape, "sha256": hashlib.sha256(array.data).hexdigest()}
 
@@ -135,3 +141,5 @@ Data = Annotated[
     PlainSerializer(_fingerprint, when_used="json"),
 ]
 """A matrix too large for the provenance, which records its shape and hash instead."""
+Targets = Annotated[Data, BeforeValidator(_column)]
+"""Likewise, where a plain list of numbers is one column."""

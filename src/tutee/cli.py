@@ -148,7 +148,8 @@ def main() -> None:
     except SystemExit as end:
         status = end.code
     if status == 130:  # Ctrl-C: do not wait for a thread that is compiling
-        print("Interrupted. Earlier results are untouched.", file=sys.stderr, flush=True)
+        kept = "Earlier results are untouched; a sweep resumes from its finished points."
+        print(f"Interrupted. {kept}", file=sys.stderr, flush=True)
         os._exit(status)
     gc.freeze()  # nor are they worth collecting at exit
     sys.exit(status)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tutee
 from tutee import InputError, TuteeWarning, committee
 from tutee._ensembles import join, reduced
+from tutee.committee.theory import limit
 from tutee.experiments import points
 from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
@@ -245,6 +246,7 @@ def test_two_runs_on_one_folder_agree(tmp_path, computed):
 
 
 @pytest.mark.parametrize("reduce", [False, True])
+@pytest.mark.filterwarnings("ignore:The records around")
 def test_padding_is_not_read_as_data(reduce):
     over = {"replicas": [4, 8], "alpha": [[0, 10], [0, 5, 10, 20]]}
     tree = tutee.sweep(MODEL, over, n_inputs=100, seed=1, reduce=reduce)
@@ -259,3 +261,23 @@ def test_padding_is_not_read_as_data(reduce):
         alone = committee.simulate(MODEL, alpha=[0, 10], n_inputs=100, replicas=4, seed=1)
         assert times.attrs["never"] == 0
         assert (times[0, 0].dropna("replica") == committee.escape_times(alone, level=0.05)).all()
+
+
+def test_a_sweep_of_escapes_shows_their_times(tmp_path, capsys):
+    text = SMALL.replace("[0, 1, 2]", "{ stop = 300, count = 151 }") + "escape = true\n"
+    assert run_text(tmp_path, text + "[sweep]\nreplicas = [5, 20]\n") == 0
+    printed = capsys.readouterr().out.partition("Mean escape time")[2]
+    escape = stored(tmp_path / "out")["escape"].sel(replicas=5)
+    times = escape.measured.values[:5]
+    row = escape.mean_time.item(), times.mean(), times.std(ddof=1) / 5**0.5
+    assert ["5", *(f"{x:.4g}" for x in row)] in [line.split() for line in printed.splitlines()]
+
+
+def test_a_limit_that_cannot_be_followed_fails_its_point(monkeypatch):
+    def break_down(system, stop):
+        raise limit.Breakdown(0.5, diverged=False)
+
+    monkeypatch.setattr(limit, "steps", break_down)
+    with pytest.warns(TuteeWarning, match="1 of 1 points failed"):
+        ledger = tutee.sweep(MODEL, {"learning_rate": [1]}, alpha=[0, 1])["sweep"]
+    assert ledger.status.item() == "failed" and "cannot be followed" in ledger.reason.item()

@@ -103,7 +103,8 @@ def test_prediction_beyond_one_symmetric_direction(model, stop):
 def test_runs_that_never_escape_are_counted():
     errors = [[1, 0.1, 0.001], [1, 1, 1], [0.001, 1, 1], [1, np.inf, np.inf]]
     runs = xr.Dataset({"error": (("replica", "alpha"), errors)}, {"alpha": [0, 2, 4]})
-    times = committee.escape_times(runs, level=0.01)
+    with pytest.warns(TuteeWarning, match="1 of the 2 runs .* end above"):
+        times = committee.escape_times(runs, level=0.01)
     np.testing.assert_allclose(times, [3, np.inf, 0, np.inf])
     assert times.attrs["never"] == 2
 
@@ -129,3 +130,46 @@ def test_a_level_that_is_never_reached_is_reported():
 def test_escape_is_refused_where_it_means_nothing(model, options, message):
     with pytest.raises(InputError, match=message):
         committee.predict_escape(model, n_inputs=100, **options)
+
+
+def test_coarse_records_give_a_warning():
+    def times(step):
+        alpha = np.arange(0, 400, step)
+        runs = committee.simulate(SYMMETRIC, alpha=alpha, n_inputs=100, replicas=32, seed=1)
+        return committee.escape_times(runs, level=0.01)
+
+    assert "warnings" not in times(4).attrs
+    with pytest.warns(TuteeWarning, match="are 100 apart"):
+        times(100)
+
+
+NOISY = SYMMETRIC.replace(learning_rate=0.5, label_noise=0.5)
+
+
+@pytest.mark.statistical
+def test_the_level_is_midway_where_the_error_never_halves():
+    with pytest.warns(TuteeWarning, match="midway"):
+        escape = committee.predict_escape(NOISY, n_inputs=3000)
+    runs = committee.simulate(NOISY, alpha=np.arange(600), n_inputs=3000, replicas=128, seed=1)
+    height, final = committee.find_plateau(NOISY).error.item(), escape.final_error.item()
+    assert final > height / 2 and escape.level == pytest.approx((height + final) / 2)
+    assert largest_z(runs.error[:, -1].values, final) < 4.5
+    times = committee.escape_times(runs, level=escape.level.item()).values
+    assert largest_z(times, escape.mean_time.item()) < 4.5
+    assert largest_z(times, 1.2 * escape.mean_time.item()) > 4.5
+
+
+@pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+@pytest.mark.parametrize(
+    ("model", "n_inputs", "level", "warned"),
+    [
+        (SYMMETRIC, 100, None, False),
+        (SYMMETRIC, 100, 0.02, True),
+        (NOISY, 100, None, True),
+        (NOISY, 3000, None, False),
+        (NOISY, 3000, 0.028, True),
+    ],
+)
+def test_a_level_within_the_errors_jitter_gives_a_warning(model, n_inputs, level, warned):
+    escape = committee.predict_escape(model, n_inputs=n_inputs, level=level)
+    assert ("by chance" in escape.attrs.get("warnings", "")) == warned

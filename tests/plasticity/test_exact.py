@@ -110,7 +110,7 @@ def test_linear_lift(reference):
     B, D, W, inputs = (np.array(case[name]) for name in ("B", "D", "weights", "inputs"))
     examples = Examples(inputs, inputs @ np.transpose(case["teacher"]))
     lift, base = Lift(B, D), D.T @ W @ B
-    lifted = lift.weights(base.ravel()).reshape(W.shape)
+    lifted = lift.weights(base).reshape(W.shape)
     for name, weights, data in [
         ("full", W, lift.examples(examples)),
         ("base", base, examples),

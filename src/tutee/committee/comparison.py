@@ -1,8 +1,12 @@
 """Theory beside simulation: the numbers that summaries, figures and claims all rest on."""
 
+import numpy as np
 import xarray as xr
 
-from tutee._ensembles import mean_and_se
+from tutee._ensembles import mean_and_se, replica_count
+from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR
+
+_LEAST_REPLICAS = 8  # for a standard error to go by
 
 
 def compare(theory: xr.Dataset | None, runs: xr.Dataset | None, name: str = "error") -> xr.Dataset:
@@ -25,3 +29,22 @@ def compare(theory: xr.Dataset | None, runs: xr.Dataset | None, name: str = "err
             # Where all runs agree to rounding, as at a fixed start, a z-score means nothing.
             found["z"] = (mean - found["corrected"]) / error.where(error > 1e-12)
     return xr.Dataset(found)
+
+
+def contradiction(theory: xr.Dataset, runs: xr.Dataset) -> str:
+    """Return a warning if the mean error is clearly over 10% from the trusted theory."""
+    if "trusted" not in theory or replica_count(runs) < _LEAST_REPLICAS:
+        return ""
+    found = compare(theory, runs)
+    names = "corrected", "mean", "standard_error"
+    corrected, mean, error = (found[name].values for name in names)
+    with np.errstate(invalid="ignore"):
+        off = abs(mean - corrected) > 0.1 * corrected + 4.5 * error + SMALLEST_RESOLVED_ERROR
+    if not off.any():
+        return ""
+    at = off.argmax()
+    return (
+        f"The runs contradict the 1/N theory where its own test trusts it: at alpha = "
+        f"{found.alpha[at]:.4g} it gives {corrected[at]:.3g}, and they give {mean[at]:.3g} ± "
+        f"{error[at]:.1g}. Higher orders matter at this N; believe the runs."
+    )

@@ -4,7 +4,11 @@ import numpy as np
 import xarray as xr
 
 from tutee._errors import InputError
+from tutee._results import warn
 from tutee._settings import Positive, Settings
+
+_WIDEST_GAP = 0.2  # of the time that is interpolated
+_MOST_RETURNED = 0.05
 
 
 class _Level(Settings):
@@ -16,8 +20,10 @@ def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
 
     The time is interpolated between records, linearly in ln ε_g. A run that has not escaped by
     the last record gives infinity, so that no mean skips it; ``attrs["never"]`` counts those.
+    It warns if the records are too far apart, or if runs return above the level.
     """
     level = _Level(level=level).level
+    result = result.to_dataset() if isinstance(result, xr.DataTree) else result
     if not isinstance(result, xr.Dataset) or not {"alpha", "error"} <= set(result.variables):
         raise InputError("result must be a dataset from predict, or from simulate without reduce.")
     error = result.error.transpose(..., "alpha")
@@ -36,4 +42,19 @@ def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
     otherwise = np.where(np.isnan(error.values).all(axis=-1), np.nan, np.inf)  # a sweep's padding
     found = error.isel(alpha=0, drop=True).copy(data=np.where(escaped, times[..., 0], otherwise))
     found.attrs = {"long_name": "escape time", "level": level, "never": int(np.isinf(found).sum())}
-    return found.rename("escape_time")
+    found = found.rename("escape_time")
+    gaps = np.where(before < after, alpha[after] - alpha[before], alpha[after])[..., 0]
+    if np.sum(escaped & (gaps > _WIDEST_GAP * times[..., 0])) > escaped.sum() / 2:
+        warn(
+            found,
+            f"The records around the escape are {np.median(gaps[escaped]):.3g} apart, so its time, "
+            f"about {np.median(times[escaped]):.3g}, is a rough guess. Record at more alpha.",
+        )
+    last = np.take_along_axis(error.values, recorded.argmax(axis=-1)[..., None], axis=-1)[..., 0]
+    if (back := np.sum(escaped & (last >= level))) > _MOST_RETURNED * escaped.sum():
+        warn(
+            found,
+            f"{back} of the {escaped.sum()} runs that got below {level:.3g} end above it. If they "
+            "dipped by chance, their times depend on the records. Raise the level.",
+        )
+    return found

@@ -14,7 +14,10 @@ from tutee.committee.datasets import LONG_NAMES
 from tutee.committee.model import Model
 from tutee.committee.prediction import check_prediction, obstacle_to_corrections
 from tutee.committee.request import PredictRequest, system_of
-from tutee.committee.theory import escape, fixed_points, symmetry
+from tutee.committee.system import System
+from tutee.committee.theory import beyond, escape, fixed_points, symmetry
+
+_CLEAR = 3.5  # standard deviations of a run's error
 
 
 class _PlateauRequest(Settings):
@@ -75,8 +78,9 @@ def predict_escape(
 ) -> xr.Dataset:
     """Return the distribution of the first α at which the error falls below `level`; erf only.
 
-    `level` is half the plateau's height by default. `escape_time` holds equally likely values, in
-    order, and `mean_time` and `std_time` describe them. Compare them with `escape_times`.
+    `level` is half the plateau's height by default; if the error never halves, it is midway
+    between that height and `final_error`. `escape_time` holds equally likely values, in order,
+    and `mean_time` and `std_time` describe them. Compare them with `escape_times`.
 
     With a fixed, symmetric start and one unstable direction, of growth `rate` λ,
     Prob(later than α) = erf(A √(N/(2Y(α)))), and the result has the `amplitude` A and the
@@ -99,18 +103,15 @@ def predict_escape(
     require_memory(200.0 * request.samples * system.P, f"samples = {samples}", "Lower it.")
     bar = Progress("escape", request.samples, shown=progress)
     with blas().limit(limits=1), np.errstate(all="ignore"), bar:
-        point = fixed_points.find(system, None)
-        if not point.unstable()[0].size:
-            raise InputError(
-                f"There is no plateau to escape from: the solution goes straight to a stable "
-                f"fixed point, with the error {point.error:.3g}. Use predict."
-            )
-        level = request.level or point.error / 2
+        floor = _floor(system)
+        point, level = floor.plateau, request.level or floor.level
         if level >= point.error:
             raise InputError(f"level must be below the plateau's error, {point.error:.4g}.")
         grown = escape.growth(point)
         variables: dict[str, Any] = {}
-        if len(grown.jacobian) == 1 and point.reached and model.start is None:
+        if level <= floor.error:
+            times = np.full(request.samples, np.inf)
+        elif len(grown.jacobian) == 1 and point.reached and model.start is None:
             A, variance = (
                 escape.amplitude(grown, level, bar),
                 grown.source.item() / (2 * grown.rate),
@@ -123,19 +124,30 @@ def predict_escape(
             narrow = None if point.reached else escape.narrow(*arguments)
             times = np.sort(escape.sample(*arguments)) if narrow is None else narrow
         spread = times.std() if np.isfinite(times).all() else np.inf
+        clearance = floor.clearance(level, request.n_inputs)
     variables |= {
         "escape_time": ("sample", times, "equally likely escape times"),
         "mean_time": ((), times.mean(), "mean escape time"),
         "std_time": ((), spread, "standard deviation of the escape time"),
         "level": ((), level, "error below which a run has escaped"),
+        "final_error": ((), floor.error, "lowest error past the plateau; 0 if under 2% of it"),
         "rate": ((), grown.rate, "fastest growth rate at the fixed point"),
     }
     result = _dataset(variables, provenance("committee", "predict_escape", model, dict(request)))
+    ends = f"The error falls from {point.error:.3g} to {floor.error:.3g}"
+    if request.level is None and not floor.halves:
+        warn(result, f"{ends}, and so never clearly halves. The level is midway: {level:.3g}.")
     if never := np.isinf(times).sum():
         warn(
             result,
-            f"{never} of {len(times)} samples never get below the level {level:.3g}. If the final "
-            f"error lies above it, choose one between that and the plateau's, {point.error:.3g}.",
+            f"{never} of {len(times)} samples never get below the level {level:.3g}. {ends} at "
+            "best; choose a higher level between the two.",
+        )
+    elif clearance < _CLEAR:
+        warn(
+            result,
+            f"{ends}, and the level {level:.3g} is only {clearance:.1f} standard deviations from "
+            "one of these. Runs cross it by chance, earlier than predicted. Raise n_inputs.",
         )
     if (size := np.sqrt(abs(np.trace(grown.source)) / (2 * grown.rate) / request.n_inputs)) > 0.1:
         warn(
@@ -144,6 +156,27 @@ def predict_escape(
             "overlaps), so this prediction is rough. Simulate instead.",
         )
     return result
+
+
+def default_level(model: Model) -> float:
+    """Return the level that `predict_escape` takes, for any activation."""
+    with blas().limit(limits=1), np.errstate(all="ignore"):
+        return _floor(system_of(model)).level
+
+
+def _floor(system: System) -> beyond.Floor:
+    point = fixed_points.find(system, None)
+    if not point.unstable()[0].size:
+        raise InputError(
+            f"There is no plateau to escape from: the solution goes straight to a stable "
+            f"fixed point, with the error {point.error:.3g}."
+        )
+    if (floor := beyond.floor(point)).error > 0.99 * point.error:
+        raise InputError(
+            f"Runs leave the fixed point, but their error stays at {point.error:.3g} or above, "
+            "so no level marks an escape."
+        )
+    return floor
 
 
 def _dataset(variables: dict[str, Any], attrs: dict[str, Any]) -> xr.Dataset:

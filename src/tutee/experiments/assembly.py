@@ -1,5 +1,6 @@
 """Stacking the points of a sweep. Shapes that differ are aligned on labels and padded with NaN."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -46,6 +47,11 @@ def assemble(
         parts = {index: point[group] for index, point in points.items() if group in point}
         stack = _Stack(grid.shape, dims, parts)
         attrs = _shared([part["attrs"] for part in parts.values()])
+        if "provenance" not in attrs and "provenance" in next(iter(parts.values()))["attrs"]:
+            models = [json.loads(part["attrs"]["provenance"])["model"] for part in parts.values()]
+            first, *others = models
+            same = {k: v for k, v in first.items() if all(v == other.get(k) for other in others)}
+            attrs["shared_model"] = json.dumps(same)
         attrs.pop("warnings", None)  # the group "sweep" has each point's
         groups[group] = xr.Dataset(
             stack.variables("data_vars"), stack.variables("coords") | coords, attrs

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 NAMES = ("committee", "plasticity")
 """Each is a table in experiment files, and a package here. Its ``running.py`` defines ``FAMILY``,
-its ``summary.py`` defines ``tables(groups)``, and the module of its name in ``plots`` draws."""
+its ``summary.py`` defines ``tables`` and ``answers``, and its namesake in ``plots`` draws."""
 
 Groups: TypeAlias = dict[str, "xr.Dataset"]
 """The datasets of one result, by their group in ``result.nc``."""

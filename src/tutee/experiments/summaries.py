@@ -1,9 +1,11 @@
 """What there is to say about a stored result, for the terminal and the report alike."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from importlib import import_module
 from itertools import product
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,9 +21,18 @@ _MOST_ROWS = 40
 def tables(result: Result) -> list[Table]:
     """Return the summary of a run or of a sweep."""
     if "sweep" not in result.groups:
-        summary = import_module(f"tutee.experiments.{result.attrs['family']}.summary")
-        return summary.tables(result.groups)
-    return [_outcome_table(result.groups["outcome"])] if "outcome" in result.groups else []
+        return _summary(result).tables(result.groups)
+    both = result.groups.get("outcome"), answers(result)
+    return [_outcome_table(each) for each in both if each]
+
+
+def answers(result: Result) -> xr.Dataset:
+    """Return what the points of a sweep found beside their final errors; it may be empty."""
+    return _summary(result).answers(result.groups)
+
+
+def _summary(result: Result) -> Any:
+    return import_module(f"tutee.experiments.{result.attrs['family']}.summary")
 
 
 def troubled_points(result: Result) -> int:
@@ -45,20 +56,25 @@ def warnings(result: Result) -> list[str]:
         return [
             f"Warning ({name}): {line}" for name, each in groups for line in warnings_in(each.attrs)
         ]
-    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    places: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     labels = _labels(points, points.status.dims)
     columns = (points[name].values.ravel().tolist() for name in ("status", "reason", "warnings"))
     for values, status, reason, warned in zip(product(*labels.values()), *columns, strict=True):
         where = ", ".join(f"{key} = {value}" for key, value in zip(labels, values, strict=True))
         if status != "ok":
-            places[status.capitalize(), reason].append(where)
+            places[status.capitalize(), _form(reason)].append((where, reason))
         for line in warned.splitlines():
             if line not in reason:
-                places["Warning", line].append(where)
+                places["Warning", _form(line)].append((where, line))
     return [
-        f"{kind} ({first}{f', and {len(others)} more' * bool(others)}): {text}"
-        for (kind, text), (first, *others) in sorted(places.items(), key=lambda each: each[0][0])
+        f"{kind} ({first}{f', and {len(others)} more like it' * bool(others)}): {text}"
+        for (kind, _), ((first, text), *others) in sorted(places.items(), key=lambda x: x[0][0])
     ]
+
+
+def _form(message: str) -> str:
+    """Return a message without its numbers."""
+    return re.sub(r"\d[\d.e+-]*", "", message)
 
 
 def _labels(dataset: xr.Dataset, dims: tuple[object, ...]) -> Mapping[str, list[str]]:
@@ -82,7 +98,8 @@ def _outcome_table(outcome: xr.Dataset) -> Table:
         place = [values[n] for values, n in zip(labels.values(), index, strict=True)]
         numbers = (each.values[index] for each in series)
         rows.append((*place, *("-" if np.isnan(x) else f"{x:.4g}" for x in numbers)))
-    title = outcome.attrs.get("quantity", "outcome").capitalize()
+    title = outcome.attrs.get("quantity", "outcome")
+    title = title[0].upper() + title[1:]
     if len(rows) < series[0].size:
         title += f" ({len(rows)} of {series[0].size} rows)"
     return Table(

@@ -61,9 +61,11 @@ def sweep(
     if folder is not None:
         store.write(folder, result)
     points = result.groups["sweep"]
-    if troubled := int(((points.status != "ok") | (points.warnings != "")).sum()):
-        message = f"{troubled} of {points.status.size} points failed, diverged or gave a warning"
-        warnings.warn(f'{message}; see the group "sweep".', TuteeWarning, stacklevel=2)
+    fates = {"failed or diverged": points.status != "ok", "gave a warning": points.warnings != ""}
+    counts = {fate: int(met.sum()) for fate, met in fates.items() if met.any()}
+    if counts:
+        found = (f"{count} of {points.status.size} points {fate}" for fate, count in counts.items())
+        warnings.warn(f'{", and ".join(found)}; see the group "sweep".', TuteeWarning, stacklevel=2)
     return result.tree()
 
 

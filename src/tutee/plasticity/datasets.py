@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tutee._errors import InputError
+from tutee._padding import one_point
 from tutee.plasticity.model import Model
 
 FINAL_CYCLES = 50
@@ -63,8 +64,14 @@ def dataset(
     return result
 
 
-def settings_of(result: Any, key: str = "runs") -> dict[str, Any]:
-    """Return the model's arguments, as recorded with a result of this family."""
-    if not isinstance(result, xr.Dataset) or result.attrs.get("family") != "plasticity":
+def unpacked(result: Any, key: str = "runs") -> tuple[xr.Dataset, dict[str, Any]]:
+    """Return a result of this family, and its model's arguments.
+
+    For a point of a sweep, those that were swept are missing.
+    """
+    result = one_point(result, LONG_NAMES, key)
+    if result.attrs.get("family") != "plasticity":
         raise InputError(f"{key} must be the dataset that plasticity.simulate returned.")
-    return json.loads(result.attrs["provenance"])["model"]
+    if "provenance" in result.attrs:
+        return result, json.loads(result.attrs["provenance"])["model"]
+    return result, json.loads(result.attrs.get("shared_model", "{}"))

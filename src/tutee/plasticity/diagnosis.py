@@ -97,8 +97,12 @@ class Diagnosis:
         return self._landscape.hessian_product(self._flat(vector, "vector"))
 
     def difficulty(self, update: ArrayLike) -> float:
-        """Return the local task difficulty G = v̂ᵀHv̂/(2‖g‖) in the direction of an update."""
-        direction = unit(self._flat(update, "update"))
+        """Return the local task difficulty G = v̂ᵀHv̂/(2‖g‖) in the direction of an update.
+
+        An update of zero has no direction, and gives NaN.
+        """
+        if not (direction := unit(self._flat(update, "update"))).any():
+            return float("nan")
         return _ratio(self._landscape.curvature(direction), 2 * self.gradient_norm)
 
     def difficulty_parts(self, *, period: float = 1.0) -> tuple[float, float, float]:

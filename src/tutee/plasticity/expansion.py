@@ -15,7 +15,7 @@ from tutee.plasticity.growth import Lift, pad
 from tutee.plasticity.model import Model, Sizes
 from tutee.plasticity.networks import Network
 from tutee.plasticity.request import require_model
-from tutee.plasticity.tasks import Problem, Task
+from tutee.plasticity.tasks import Problem, Task, task_numbers
 
 
 class Expanded(NamedTuple):
@@ -36,7 +36,7 @@ class TaskData(NamedTuple):
     teacher: Any
     """The teacher's weights, at its own size."""
     readout: Array | None
-    """D under the projected error, for `diagnose`."""
+    """D under the projected error, for `diagnose`; None if the outputs are not lifted."""
 
 
 class _Expansion(Settings):
@@ -80,7 +80,8 @@ def expand(
     require_memory(24 * numbers, f"sizes = {list(large.sizes)}", "Lower them.")
     if small.linear:
         lift = Lift.draw(small.sizes, large.sizes, np.random.default_rng(request.seed))
-        return Expanded(large.split(lift.weights(here.weights)), *lift.examples(here.examples))
+        lifted = lift.weights(*small.split(here.weights))
+        return Expanded(large.split(lifted), *lift.examples(here.examples))
     if (large.sizes[0], large.sizes[-1]) != (small.sizes[0], small.sizes[-1]):
         raise InputError(
             f"sizes must keep the {small.sizes[0]} inputs and {small.sizes[-1]} outputs of a "
@@ -98,7 +99,8 @@ def draw_task(model: Model, *, seed: int, network: int = 0, replica: int = 0) ->
         sum(model._set_sizes),
         sum(model._network(model.students[choice.network]).sizes),
     )
-    require_memory(24 * examples * units, f"A task of {examples} examples", "Lower examples.")
+    size = 8 * (3 * examples * units + task_numbers(model, examples))
+    require_memory(size, f"A task of {examples} examples", "Lower examples, or the sizes.")
     task = Task(model, choice.seed, choice.replica)
     problem = Problem(task, model.students[choice.network])
     teacher = None if task.teacher is None else task.teacher[0].arrange(task.teacher[1])

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from tutee._errors import InputError
-from tutee._settings import Matrix, Settings
+from tutee._settings import Data, Matrix, Settings, Targets
 from tutee.plasticity.autodiff import require_jax
 from tutee.plasticity.checks import check_examples, check_outputs
 from tutee.plasticity.engines import WEIGHT_BOUND
@@ -31,8 +31,8 @@ class Point(Settings):
     """A user's network with its examples."""
 
     weights: Layers
-    inputs: Matrix
-    targets: Matrix
+    inputs: Data
+    targets: Targets
     network: Literal["linear", "sigmoid"]
     first_bias: bool = False
     readout: Matrix | None = None
@@ -77,8 +77,8 @@ class Point(Settings):
 class OwnPoint(Settings):
     """The examples of a user's own JAX function."""
 
-    inputs: Matrix
-    targets: Matrix
+    inputs: Data
+    targets: Targets
 
     def landscape(self, function: Callable[[Any, Any], Any], weights: Any) -> Landscape:
         """Return the error of the function around these weights."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
-from tutee._settings import Count, Data, NonNegative, Positive, Settings, Whole
+from tutee._settings import Count, Data, NonNegative, Positive, Settings, Targets, Whole
 from tutee.plasticity.checks import check_model
 from tutee.plasticity.networks import Network
 from tutee.plasticity.rules import AnyRule, Fraction, Rule
@@ -40,11 +40,6 @@ def _built_in(value: Any) -> Any:
     return value
 
 
-def _column(value: Any) -> Any:
-    return value[:, None] if isinstance(value, np.ndarray) and value.ndim == 1 else value
-
-
-_Targets = Annotated[Data, BeforeValidator(_column)]
 Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
 
 
@@ -102,9 +97,9 @@ class Model(Settings):
     teacher: Sizes | None = None
     examples: Count | None = None
     inputs: Data | None = None
-    targets: _Targets | None = None
+    targets: Targets | None = None
     test_inputs: Data | None = None
-    test_targets: _Targets | None = None
+    test_targets: Targets | None = None
 
     mode: Literal["fixed", "online", "training_set"] = "fixed"
     batch: Count | None = None
@@ -213,10 +208,10 @@ class Model(Settings):
         """Whether there is dropout."""
         return self.input_dropout > 0 or self.hidden_dropout > 0
 
-    def _departures(self) -> list[str]:
+    def _departures(self, *, batches: bool = True) -> list[str]:
         """Name the options with which the update is not the plain three-term rule on F."""
         options = {
-            "gradients from batches": self.batch is not None,
+            "gradients from batches": batches and self.batch is not None,
             "weight decay": self.weight_decay > 0,
             "dropout": self._drops,
             "early stopping": self.stop_below is not None,

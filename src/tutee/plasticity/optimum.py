@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -13,12 +13,13 @@ from scipy.special import ndtr, stdtrit
 from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._settings import Array, Count, Positive, Settings, Whole
-from tutee.plasticity.datasets import settings_of
+from tutee.plasticity.datasets import unpacked
 from tutee.plasticity.prediction import proportional
 
 NEEDS_REPLICAS = "The best size and its interval need the single replicas, which reduce drops."
 
 _LEAST_REPLICAS = 4
+_MOVING = 0.05  # of the error
 _MISFIT = 0.05  # of the mean error, on top of three standard errors
 
 
@@ -68,17 +69,18 @@ def measure_optimum(
     * "parabola": the vertex, in ln F against ln N, through the lowest mean and its neighbours.
     * "fit": N* = α/β of √F = α/√N + β√N, fitted by relative least squares. This is the form of a
       settled linear network. Asked for by name it skips the test, and needs only to describe the
-      means and to put N* among the sizes tried.
+      means and to put N* among the sizes tried. The interval does not cover a misfit of the form.
     * "auto": the fit for linear networks that it describes, otherwise the parabola.
     """
     request = _Request(of=of, method=method, confidence=confidence, resamples=resamples, seed=seed)
-    settings = settings_of(runs)
+    runs, settings = unpacked(runs)
     if f"{of}_mean" in runs:
         raise InputError(f"runs is reduced. {NEEDS_REPLICAS} Simulate without reduce.")
     if of not in runs or set(runs[of].dims) != {"network", "replica"}:
         raise InputError(f'of = "{of}" must be in runs, with the dimensions network and replica.')
-    runs = runs[[of]].sortby("synapses")
-    errors, sizes = runs[of].transpose("replica", "network").values, runs.synapses.values
+    runs = runs.sortby("synapses")
+    errors = runs[of].transpose("replica", "network").values
+    sizes = runs.synapses.values.astype(int)
     finite = np.isfinite(errors).all(axis=0)
     aside = "" if finite.all() else f" N = {sizes[~finite].tolist()} diverged and is left out."
     errors, sizes = np.maximum(errors[:, finite], np.finfo(float).tiny), sizes[finite]
@@ -88,6 +90,7 @@ def measure_optimum(
             f"and {_LEAST_REPLICAS} replicas.{aside}"
         )
     means = errors.mean(axis=0)
+    aside += _still_falling(runs.get(of.removeprefix("final_")), finite)
     if method != "fit" and not _dips(errors, request.confidence):
         lowest = sizes[means.argmin()]
         where = {sizes[0]: "the smallest", sizes[-1]: "the largest"}.get(lowest)
@@ -99,18 +102,33 @@ def measure_optimum(
     if method == "fit" and not fits:
         return Optimum(f"The sizes tried show no minimum of the form √F = α/√N + β√N.{aside}")
     if method == "auto":
-        linear = settings["network"] == "linear"
+        linear = settings.get("network") == "linear"
         fits = fits and linear and proportional(map(json.loads, runs.layers.values))
     chosen: Literal["fit", "parabola"] = "fit" if fits and method != "parabola" else "parabola"
     locate = _fit_optimum if chosen == "fit" else _vertex
     best, (low, high) = locate(sizes, means), _interval(locate, sizes, errors, request)
+    assumed = ", if √F = α/√N + β√N" * (chosen == "fit")
     return Optimum(
         f"The error is lowest at N = {best:.0f} "
-        f"({100 * confidence:g}% interval {low:.0f} to {high:.0f}).{aside}",
+        f"({100 * confidence:g}% interval {low:.0f} to {high:.0f}{assumed}).{aside}",
         best,
         (low, high),
         chosen,
     )
+
+
+def _still_falling(curves: xr.DataArray | None, kept: Any) -> str:
+    """Return a sentence if some student's error has clearly fallen over the run's last third."""
+    if curves is None or "cycle" not in curves.dims:
+        return ""
+    cycles, values = curves.cycle.values, curves.transpose("replica", "network", "cycle").values
+    earlier = int(abs(cycles - 2 * cycles[-1] / 3).argmin())
+    if not cycles[-1] / 2 <= cycles[earlier] < cycles[-1]:
+        return ""
+    fall = moments((1 - _MOVING) * values[:, kept, earlier] - values[:, kept, -1])
+    if not (fall["mean"] > 3 * fall["se"]).any():
+        return ""
+    return f" Errors are still falling at cycle {cycles[-1]}, so a longer run may differ."
 
 
 def _dips(errors: Array, confidence: float) -> bool:

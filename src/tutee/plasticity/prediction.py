@@ -73,6 +73,8 @@ def predict(
                 "optimal_synapses is for students that grow in inputs and outputs by the same "
                 "factor, and these do not. Compare their steady_error instead."
             )
+        elif model.lift_error == "full" and not doubts:
+            notes += _beyond_leading_order(model, rule, variables["optimal_synapses"])
     attrs = provenance("plasticity", "predict", model, request.model_dump(mode="json"))
     result = dataset(model, variables, attrs, **labels)
     for note in notes + doubts:
@@ -149,6 +151,25 @@ def _meaningful(model: Model, rule: Rule, name: str, size: float) -> tuple[float
     return float(base), f"{name} is the base size, {base}: {cause}, so growing does not help."
 
 
+def _beyond_leading_order(model: Model, rule: Rule, variable: Any) -> list[str]:
+    """Note, also in the variable, if `steady_error` is lowest well away from the formula's size."""
+    _, size, attrs = variable
+    if attrs:
+        return []
+    inputs, outputs = model.students[0]
+    sizes = size * np.geomspace(0.1, 10, 461)
+    directions = model._ends[0] * np.sqrt(sizes * outputs / inputs)
+    pairs = zip(sizes, directions, strict=True)
+    lowest = sizes[np.argmin([theory.steady_error(rule, model._memory, *pair) for pair in pairs])]
+    if abs(size / lowest - 1) < 0.1:
+        return []
+    attrs["note"] = (
+        f"optimal_synapses = {size:.0f} is the leading order, which is rough here: steady_error "
+        f"is lowest at N = {max(lowest, model._base_synapses):.0f}."
+    )
+    return [attrs["note"]]
+
+
 def _failed_assumptions(model: Model, rule: Rule) -> list[str]:
     """Return the doubts that concern every student."""
     options = model._departures()
@@ -196,9 +217,10 @@ def _linear_theory(
     else:
         given = request.initial_error
         starts = np.broadcast_to(given / scale, (len(outputs), given.shape[1]))
-    directions, distances, curves = inputs * outputs, [], []
+    directions, distances, steady, curves = inputs * outputs, [], [], []
     for n, d, start in zip(model.synapses, directions.tolist(), starts, strict=True):
         distances.append(theory.steady_distance(rule, rho, n, d))
+        steady.append(scale * theory.steady_error(rule, rho, n, d))
         total = sum(theory.learning_curve(rule, rho, n, d, q, request.cycles) for q in start)
         curves.append(scale * total / len(start))
     steps = max(_LEAST_STEPS, 1 / (1 - rho) if rule.gamma2 else 0)
@@ -216,7 +238,8 @@ def _linear_theory(
         if failed.any():
             which = ", ".join(str(list(model.students[i])) for i in np.flatnonzero(failed))
             doubts.append(f"Do not trust the theory for {which}: the student {reason}.")
-    steady = scale * (1 + 1 / directions) * np.square(distances)
+    if np.isnan(np.array(curves)).any():
+        doubts.append(f"The curve is followed for {theory.MOST_FOLLOWED:.1e} cycles, then NaN.")
     return {
         "initial_error": ("network", scale * starts.mean(axis=1)),
         "steady_error": ("network", steady),

@@ -49,8 +49,11 @@ def _dump_cycles(cycles: NDArray[np.int64]) -> Any:
 
 def _errors(value: Any) -> Array:
     """Return starting errors as (network or 1, replica or 1)."""
+    if isinstance(value, xr.Dataset):
+        raise ValueError("must be numbers, not a whole result. Give its initial_error.")
     if isinstance(value, xr.DataArray):
-        value = value.transpose("network", ..., missing_dims="ignore").values
+        value = value if "network" in value.dims else value.expand_dims("network")
+        value = value.transpose("network", ...).values
     depth = np.array(value, dtype=object).ndim
     errors = finite_array(value if depth else [value], 2 if depth > 1 else 1)
     errors = errors.reshape(len(errors), -1)

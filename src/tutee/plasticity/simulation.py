@@ -22,7 +22,7 @@ from tutee.plasticity.own_model import OwnModel
 from tutee.plasticity.request import EngineName, SimulateRequest, require_model
 from tutee.plasticity.rules import Rule
 from tutee.plasticity.starts import digest, given_weights
-from tutee.plasticity.tasks import BLOCK_EXAMPLES
+from tutee.plasticity.tasks import BLOCK_EXAMPLES, task_numbers
 
 
 def simulate(
@@ -84,7 +84,7 @@ def simulate(
         runs = in_parts(part, parts(model, request), progress=progress)
     else:
         runs = part(range(request.replicas), progress=progress)
-    for message in doubts(model, runs):
+    for message in doubts(model, runs, initial_weights):
         warn(runs, message)
     return runs
 
@@ -165,18 +165,18 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
     units = max(sum(model._network(sizes).sizes) for sizes in model.students)
     if request.engine == "compiled" and not (request.record or model._drops or model.batch):
         # A student sees a few hundred examples at a time; only the teacher sees them all at once.
-        units = sum(model.teacher or model.base or ()) + sum(model._ends) + units * 400 // examples
+        units = sum(model._ends) + units * 400 // examples
     vectors = 210 if model.rule._order > 1 or "second_order_curvature" in request.record else 12
     at_once = min(thread_count(request.threads), runs) * (BATCH_WIDTH if engine == "jax" else 1)
     require_memory(
-        8 * at_once * (vectors * largest + 6 * examples * units),
+        8 * at_once * (vectors * largest + 6 * examples * units + task_numbers(model, examples)),
         f"Training {largest} synapses on {examples} examples",
-        "Use smaller students, fewer examples, a smaller batch or fewer threads.",
+        "Use a smaller teacher or students, fewer examples, a smaller batch or fewer threads.",
     )
     return request
 
 
-def doubts(model: Model, result: xr.Dataset) -> list[str]:
+def doubts(model: Model, result: xr.Dataset, initial_weights: Any) -> list[str]:
     """Return the warnings about a whole ensemble."""
     found = []
     if count := int(result.diverged.sum()):
@@ -187,13 +187,19 @@ def doubts(model: Model, result: xr.Dataset) -> list[str]:
     targets = model.targets
     if model.network == "sigmoid" and targets is not None and np.abs(targets - 0.5).max() > 0.5:
         found.append("targets has values outside 0 to 1, which sigmoid outputs cannot reach.")
-    rule = model.rule
-    names = [name for name in ("expected_rate", "threshold") if has(result, name)]
-    if isinstance(rule, Rule) and names:
-        departures = model._departures() + ["noise memory"] * bool(model._memory and rule.gamma2)
-        if departures:
-            found.append(
-                f"The formula for {' and '.join(names)} does not allow for "
-                f"{', '.join(departures)}, so the run may disagree with it."
-            )
+    earlier = getattr(initial_weights, "attrs", {}).get("seed", result.attrs["seed"])
+    if earlier != result.attrs["seed"]:
+        found.append(f"initial_weights learnt another task. To continue it, set seed={earlier}.")
+    if isinstance(rule := model.rule, Rule):
+        memory = ["noise memory"] * bool(model._memory and rule.gamma2)
+        blurred = ["label noise"] * bool(model.label_noise and model.mode == "online")
+        for formulas, departures in (
+            (("expected_rate", "threshold"), model._departures() + memory),
+            (("online_gamma1", "online_gamma2"), model._departures(batches=False) + blurred),
+        ):
+            if departures and (names := [name for name in formulas if has(result, name)]):
+                found.append(
+                    f"The formula for {' and '.join(names)} does not allow for "
+                    f"{', '.join(departures)}, so the run may disagree with it."
+                )
     return found

@@ -9,7 +9,7 @@ import xarray as xr
 
 from tutee._errors import InputError
 from tutee._settings import Array, Settings
-from tutee.plasticity.datasets import settings_of
+from tutee.plasticity.datasets import unpacked
 from tutee.plasticity.given import Layers
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks import Network, fingerprint, join
@@ -27,8 +27,10 @@ def final_weights(
 
     For an `OwnModel`, give it as `model`; the result is then a pytree.
     """
-    settings = settings_of(runs)
+    runs, settings = unpacked(runs)
     kept = _kept(runs, "runs")
+    if not {"network", "first_bias"} <= settings.keys():
+        raise InputError("runs do not record the kind of network. Simulate this point alone.")
     for key, label in (("network", network), ("replica", replica)):
         if label not in (labels := runs[key].values):
             raise InputError(f"{key} must be from {labels.min()} to {labels.max()}, not {label!r}.")
@@ -90,10 +92,18 @@ def _matrices(model: Model, given: Sequence[Any]) -> list[Array]:
 
 
 def _continued(model: Model, earlier: xr.Dataset, replicas: int) -> list[Array]:
-    settings, kept = settings_of(earlier, "initial_weights"), _kept(earlier, "initial_weights")
+    earlier, settings = unpacked(earlier, "initial_weights")
+    kept = _kept(earlier, "initial_weights")
     for key in ("network", "first_bias"):
-        if settings[key] != getattr(model, key):
+        if settings.get(key, getattr(model, key)) != getattr(model, key):
             raise InputError(f"initial_weights come from a model with another {key}. Match it.")
+    if model.network == "linear" and "base" in settings:
+        base = tuple(settings["base"] or model._ends)
+        if base != (model.base or model._ends):
+            raise InputError(
+                f"initial_weights were lifted from base = {list(base)}, and a student sees its "
+                "task through that lift. Give this model the same base."
+            )
     if not np.isin(np.arange(replicas), earlier.replica).all():
         raise InputError(
             f"initial_weights lacks some of the replicas 0 to {replicas - 1}. Lower replicas."

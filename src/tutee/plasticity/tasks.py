@@ -198,10 +198,11 @@ class Problem:
         if isinstance(model, OwnModel):
             generator = self.task.generator(Draw.LIFT, *self.sizes)
             return model._expanded(base_weights, self.sizes, self.fitted, generator)
-        if self.network.linear:
-            return self._from_base.weights(base_weights)
         assert model.base is not None
-        return pad(base_weights, model._network(model.base), self.network)
+        base = model._network(model.base)
+        if self.network.linear:
+            return self._from_base.weights(*base.split(base_weights))
+        return pad(base_weights, base, self.network)
 
     def batches(self, salt: int) -> Iterator[Examples]:
         """Yield the examples of one cycle after another."""
@@ -216,3 +217,14 @@ class Problem:
         task = self.task
         key = (Draw.NOISE, task.replica, task.unrelated, self.salt, *self.sizes)
         return seed_streams(task.seed, key, 0, 4)
+
+
+def task_numbers(model: Model, examples: int) -> int:
+    """Return about how many numbers it takes to label the examples and to lift them."""
+    teacher = model._network(model.teacher or model.base or model._ends)
+    numbers = 6 * examples * sum(teacher.sizes) + 3 * teacher.synapses
+    if model.network == "linear":
+        small = model.base or model._ends
+        for pairs in ((model._ends, small), *((small, sizes) for sizes in model.students)):
+            numbers += 4 * sum(old * new for old, new in zip(*pairs, strict=True) if new > old)
+    return numbers

@@ -13,6 +13,8 @@ from tutee._kernels.compiler import kernel
 from tutee._settings import Array
 from tutee.plasticity.rules import Rule
 
+MOST_FOLLOWED = 2**26
+
 
 def _quotient(top: float, bottom: float) -> float:
     """Return top/bottom as bottom falls to 0 from above, with 0/0 = 0."""
@@ -54,8 +56,8 @@ def corrected_optimum(rule: Rule, rho: float) -> float:
     return _quotient(rule.period * rule.gamma2**2, rule.gamma3**2) * (1 + rho) / (1 - rho)
 
 
-def steady_distance(rule: Rule, rho: float, n: int, d: int) -> float:
-    """Return the stationary r, at which F = P(1 + 1/d) r².
+def steady_distance(rule: Rule, rho: float, n: float, d: float) -> float:
+    """Return the stationary r.
 
     It solves r = [Tγ1² + d(κTγ2²/N + γ3²)]/(2γ1), κ = (1 + ρλ)/(1 − ρλ), λ = 1 − Tγ1/r.
     Multiplied out this is a quadratic in r, whose larger root is where iteration from ∞ ends.
@@ -70,6 +72,11 @@ def steady_distance(rule: Rule, rho: float, n: int, d: int) -> float:
     return half + math.sqrt(max(half * half + rest, 0.0))
 
 
+def steady_error(rule: Rule, rho: float, n: float, d: float) -> float:
+    """Return the stationary F/P."""
+    return (1 + 1 / d) * steady_distance(rule, rho, n, d) ** 2
+
+
 def learning_curve(
     rule: Rule, rho: float, n: int, d: int, start: float, cycles: NDArray[np.int64]
 ) -> Array:
@@ -79,11 +86,12 @@ def learning_curve(
         (q, m) ← (q − 2Tγ1 r + T²γ1² + 2λm + s2 + s3,  ρ(λm + s2)).
 
     λ is held above −1 and q above 0, which matters only where r ≫ Tγ1 has failed.
+    A curve that has not come to rest is NaN from `MOST_FOLLOWED` cycles on.
     """
     T = rule.period
     s2, s3 = d * (T * rule.gamma2) ** 2 / n, d * T * rule.gamma3**2
-    curve, state, row, cycle = np.empty(len(cycles)), np.array([start, 0.0]), 0, 0
-    while row < len(cycles):  # in stretches, so that Ctrl-C is heard
+    curve, state, row, cycle = np.full(len(cycles), np.nan), np.array([start, 0.0]), 0, 0
+    while row < len(cycles) and cycle < MOST_FOLLOWED:  # in stretches, so that Ctrl-C is heard
         row, cycle = _recur(state, curve, cycles, row, cycle, T * rule.gamma1, rho, s2, s3, d)
     return curve
 

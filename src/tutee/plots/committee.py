@@ -16,12 +16,13 @@ from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
 from tutee.plots.given import either
 
-__all__ = ["correction", "error", "figure", "overlaps", "principal_direction"]
+__all__ = ["correction", "error", "escape_times", "figure", "overlaps", "principal_direction"]
 
 Time = Literal["alpha", "tau"]
 
 _TIME_LABELS = {"alpha": r"$\alpha$ = examples / $N$", "tau": r"$\tau = \eta\alpha$"}
 _MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
+_DASHES = ("-", "--", "-.", ":")
 _LOWEST_ERROR = 1e-15  # what lies below is rounding
 
 _either = partial(either, own=LONG_NAMES)
@@ -158,14 +159,16 @@ def overlaps(
     shape = next(iter(found.values())).shape[1:]
     entries = [index for index in np.ndindex(shape) if name != "Q" or index[0] <= index[1]]
     for n, index in enumerate(entries[:256]):
-        colour, marker = (cycle[n % len(cycle)] for cycle in (style.COLOURS, style.MARKERS))
+        turn, place = divmod(n, len(style.COLOURS))
+        colour, marker = style.COLOURS[place], style.MARKERS[(place + turn) % len(style.MARKERS)]
         at, label = (slice(None), *index), None
         if name == "task_error":
             label = f"{given.task.values[n]} teacher"
         elif len(entries) <= _MOST_LABELS:
             label = f"{'v' if name == 'student_output' else name}{list(index)}".replace(" ", "")
         if theory is not None:
-            ax.plot(x, found.limit[at], color=colour, linewidth=1.2, label=label)
+            dashes = _DASHES[turn % len(_DASHES)]
+            ax.plot(x, found.limit[at], dashes, color=colour, linewidth=1.2, label=label)
         if runs is not None:
             options = {"marker": marker, "label": None if theory is not None else label}
             _points(ax, x, found["mean"][at], found.standard_error[at], colour, **options)
@@ -186,7 +189,7 @@ def principal_direction(
     ax, x = style.axes_or_current(ax), theory[time].values
     direction = theory.principal_direction.where(theory.principal_variance > 0)
     for n, label in enumerate(theory.overlap.values):
-        colour, dashes = style.COLOURS[n % len(style.COLOURS)], ("-", "--", "-.", ":")[n % 4]
+        colour, dashes = style.COLOURS[n % len(style.COLOURS)], _DASHES[n % len(_DASHES)]
         ax.plot(x, direction.sel(overlap=label), dashes, color=colour, label=label)
     ax.set_ylabel("principal direction of the covariance")
     _finish(ax, None, x, time, label=False)
@@ -194,18 +197,43 @@ def principal_direction(
     return ax
 
 
-def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
-    """Return the figure that ``tutee run`` draws."""
+def escape_times(
+    predicted: xr.Dataset | None, measured: xr.DataArray | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the share of runs still on the plateau, from `predict_escape` and `escape_times`."""
+    ax = style.axes_or_current(ax)
+    samples = {
+        "predicted": (None if predicted is None else predicted.get("escape_time"), style.VERMILION),
+        "simulated": (measured, style.BLUE),
+    }
+    for label, (given, colour) in samples.items():
+        if given is not None:
+            times = np.sort(given.values[~np.isnan(given.values)])
+            ended = np.append(0, times[np.isfinite(times)])
+            left = 1 - np.arange(len(ended)) / max(len(times), 1)
+            never = f", {len(times) + 1 - len(ended)} of {len(times)} never" * bool(left[-1])
+            ax.step(ended, left, where="post", color=colour, label=label + never)
+    ax.set(xlabel=_TIME_LABELS["alpha"], ylabel="share still on the plateau", ylim=(0, 1.03))
+    ax.set_xlim(left=0)
+    style.legend(ax)
+    return ax
+
+
+def figure(
+    theory: xr.Dataset | None, runs: xr.Dataset | None = None, escape: xr.Dataset | None = None
+) -> Figure:
+    """Return the figure that ``tutee run`` draws; `escape` is the stored group of that name."""
     theory, runs, given = _either(theory, runs, "error")
     names = [name for name in ("task_error", "R", "Q", "student_output") if has(given, name)]
     corrected = theory is not None and "trusted" in theory
-    count = 1 + corrected + len(names)
-    whole, axes = style.panels(*{3: (1, 3), 4: (2, 2)}.get(count, (2, 3)))
-    error(theory, runs, ax=axes.pop(0))
+    whole, axes = style.grid(1 + bool(escape) + corrected + len(names))
+    ax = error(theory, runs, ax=axes.pop(0))
+    if escape:
+        ax.axhline(escape.level.item(), color=style.GREY, linewidth=0.8, label="escape level")
+        style.legend(ax)
+        escape_times(escape, escape.get("measured"), ax=axes.pop(0))
     if theory is not None and corrected:
         correction(theory, runs, ax=axes.pop(0))
     for name in names:
         overlaps(theory, runs, name=name, ax=axes.pop(0))
-    for spare in axes:
-        spare.remove()
     return whole

@@ -151,9 +151,10 @@ def sizes(
 ) -> Axes:
     """Draw the final error against the size, with the predicted and the measured optimum.
 
-    To lay several settings over each other, give each a `label` and a `series` from 0 to 6.
+    To lay several settings over each other, give each a `label` and a `series`: 0, 1, 2, …
     """
     theory, runs, given = _either(theory, runs, "synapses")
+    series %= len(style.COLOURS)
     ax, colour = style.axes_or_current(ax), style.COLOURS[series]
     alone, shown = label is None, []
     text: str | None
@@ -181,7 +182,7 @@ def sizes(
         text = "corrected theory" if theory.trusted.all() else "corrected theory, where trusted"
         line: dict[str, Any] = {"color": style.BLACK, "label": text} if alone else {"color": colour}
         ax.plot(steady.synapses, steady, marker="_", linewidth=1, **line)
-        shown.append(steady.values)
+        shown += [steady.values] * bool(theory.trusted.any())
     for (name, source), dashes in zip(OPTIMA.items(), (":", "-.", "--"), strict=True):
         if theory is not None and name in theory:
             size = theory[name].item()
@@ -276,14 +277,10 @@ def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
     given: Any = theory if runs is None else runs
     errors = [name for name in ("error", "test_error") if has(given, name)]
     recorded = [name for name in QUANTITIES if has(given, name)]
-    count = len(errors) + 1 + len(recorded)
-    columns = 2 if count == 4 else min(count, 3)
-    whole, axes = style.panels(-(-count // columns), columns)
+    whole, axes = style.grid(len(errors) + 1 + len(recorded))
     for name in errors:
         curves(theory, runs, name=name, ax=axes.pop(0))
     sizes(theory, runs, ax=axes.pop(0))
     for name in recorded:
         diagnostic(given, name, ax=axes.pop(0))
-    for spare in axes:
-        spare.remove()
     return whole

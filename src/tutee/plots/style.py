@@ -28,6 +28,15 @@ def panels(rows: int, columns: int) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
+def grid(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
+    """Return a figure with so many panels, by default in up to three columns."""
+    columns = columns or (2 if count == 4 else min(count, 3))
+    figure, axes = panels(-(-count // columns), columns)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
 def axes_or_current(ax: Axes | None) -> Axes:
     """Return the given axes, or pyplot's current ones."""
     if ax is not None:

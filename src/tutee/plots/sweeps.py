@@ -14,11 +14,12 @@ from tutee.plots import style
 __all__ = ["curves", "figure", "heat_map"]
 
 _MOST_SLICES, _MOST_TICKS = 3, 8
+_BARS = ("standard_error", "low", "high")
 _FLOOR = 1e-15  # smaller errors are rounding
 
 
 def _series(outcome: xr.Dataset) -> list[str]:
-    return [str(name) for name in outcome.data_vars if name != "standard_error"]
+    return [str(name) for name in outcome.data_vars if name not in _BARS]
 
 
 def _values(outcome: xr.Dataset, dim: str) -> tuple[str, Any]:
@@ -43,8 +44,18 @@ def _drawable(values: Any) -> Any:
     return np.where(np.isfinite(values), np.maximum(values, _FLOOR), np.nan)
 
 
+def _bars(outcome: xr.Dataset) -> tuple[Any, str]:
+    """Return the lengths of the simulation's error bars, and what they mean."""
+    if "low" in outcome:
+        ends = [outcome.simulated - outcome.low, outcome.high - outcome.simulated]
+        return np.maximum(ends, 0), ", 95% interval"
+    if "standard_error" in outcome:
+        return outcome.standard_error.values, " ± s.e."
+    return 0, ""
+
+
 def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the final error against `x`, in one colour for each of up to seven values of `by`."""
+    """Draw the outcome against `x`, in one colour for each of up to seven values of `by`."""
     ax, (label, values) = style.axes_or_current(ax), _values(outcome, x)
     if values.dtype.kind in "iuf":
         order = np.argsort(values)
@@ -52,6 +63,8 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
         steps = np.diff(places)
         if len(places) > 2 and places[0] > 0 and steps[-1] > 3 * steps[0]:
             ax.set_xscale("log")
+        elif values.dtype.kind != "f":
+            ax.locator_params("x", integer=True)
     else:
         places = np.arange(len(values))
         _ticks(ax.xaxis, values)
@@ -59,31 +72,32 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
     shown = spread(count, len(style.COLOURS))
     for colour, marker, position in zip(style.COLOURS, style.MARKERS, shown, strict=False):
         part = outcome.isel({by: position}) if by else outcome
-        for name, dashes in zip(_series(part), ("--", "-", ":"), strict=False):
+        for name, dashes in zip(_series(part), ("--", "-", ":", "-."), strict=False):
             y = _drawable(part[name].values)
             about = part[name].attrs.get("long_name", name) if position == 0 else None
             if name == "simulated":
-                errors = np.nan_to_num(part.standard_error.values, posinf=0)
-                options = {"marker": marker, "label": about and f"{about} ± s.e.", **style.POINTS}
-                ax.errorbar(places, y, errors, color=colour, **options)
+                bars, meaning = _bars(part)
+                options = {"marker": marker, "label": about and about + meaning, **style.POINTS}
+                ax.errorbar(places, y, np.nan_to_num(bars, posinf=0), color=colour, **options)
             else:
                 ax.plot(places, y, dashes, color=colour, marker="_", markersize=4, label=about)
             if (lost := np.isinf(part[name].values)).any():
                 edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-                first = "diverged" not in ax.get_legend_handles_labels()[1]
+                fate = outcome.attrs.get("infinite", "diverged")
+                first = fate not in ax.get_legend_handles_labels()[1]
                 ax.plot(
                     places[lost],
                     1 + 0 * places[lost],
                     "x",
                     color=colour,
-                    label="diverged" * first,
+                    label=fate * first,
                     **edge,
                 )
         if by:
             name, levels = _values(outcome, by)
             ax.fill([], [], color=colour, label=f"{name} = {_text(levels.tolist()[position])}")
     if np.isfinite(outcome[_series(outcome)].to_dataarray()).any():
-        ax.set_yscale("log")
+        ax.set_yscale(outcome.attrs.get("scale", "log"))
     ax.set(xlabel=label, ylabel=outcome.attrs.get("quantity"))
     drop = 0.45 if any(tick.get_rotation() for tick in ax.get_xticklabels()) else 0.22
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, -drop), "ncols": 2}
@@ -117,36 +131,47 @@ def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None 
     return ax
 
 
-def figure(outcome: xr.Dataset | None) -> Figure:
-    """Return the figure of a sweep: curves, and with two settings or more, heat maps too."""
+def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Figure:
+    """Return the figure of a sweep: curves, and with two settings or more, heat maps too.
+
+    `answers` is a second quantity in the same form, such as the escape time, for one more panel.
+    """
     if outcome is None or not outcome.data_vars:
         whole, (ax,) = style.panels(1, 1)
         ax.text(0.5, 0.5, "No point has a final error to draw.", ha="center")
         ax.set_axis_off()
         return whole
+    outcome, (x, *others) = _longest_first(outcome)
     series = _series(outcome)
-    sizes = outcome[series[0]].sizes
-    dims = sorted(map(str, sizes), key=lambda dim: -sizes[dim])
-    x, *others = dims[:1] + [dim for dim in dims[1:] if outcome.sizes[dim] > 1]
-    outcome = outcome.squeeze([dim for dim in dims[1:] if dim not in others])
-    if not others:
-        whole, (ax,) = style.panels(1, 1)
-        curves(outcome, x, ax=ax)
-        return whole
-    y, *rest = others
+    maps = list(dict.fromkeys([series[0], series[-1]])) if others else []
+    rest = others[1:]
     shape = tuple(outcome.sizes[dim] for dim in rest)
     total = int(np.prod(shape))
     slices = spread(total, _MOST_SLICES)
-    maps = list(dict.fromkeys([series[0], series[-1]]))
-    whole, axes = style.panels(len(slices), 1 + len(maps))
+    count = len(slices) * (1 + len(maps)) + bool(answers)
+    whole, axes = style.grid(count, 1 + len(maps) if rest else None)
     for number in slices:
-        at = dict(zip(rest, np.unravel_index(number, shape), strict=True))
-        part, ax = outcome.isel(at), axes.pop(0)
-        settings = ((*_values(outcome, dim), n) for dim, n in at.items())
-        where = ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)
-        style.heading(
-            curves(part, x, y, ax=ax), where + f" (slice {number + 1} of {total})" * bool(rest)
-        )
+        at = dict(zip(rest, np.unravel_index(number, shape) if rest else (), strict=True))
+        part = outcome.isel(at)
+        ax = curves(part, x, *others[:1], ax=axes.pop(0))
+        style.heading(ax, _place(outcome, at) + f" (slice {number + 1} of {total})" * bool(rest))
         for name in maps:
-            heat_map(part, name, x, y, ax=axes.pop(0))
+            heat_map(part, name, x, others[0], ax=axes.pop(0))
+    if answers:
+        answers, dims = _longest_first(answers)
+        at = dict.fromkeys(dims[2:], 0)
+        style.heading(curves(answers.isel(at), *dims[:2], ax=axes.pop(0)), _place(answers, at))
     return whole
+
+
+def _longest_first(outcome: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
+    """Return it with only its longest dimension and those of several values, and their names."""
+    sizes = outcome[_series(outcome)[0]].sizes
+    first, *others = sorted(map(str, sizes), key=lambda dim: -sizes[dim])
+    single = [dim for dim in others if sizes[dim] == 1]
+    return outcome.squeeze(single), [first, *(dim for dim in others if dim not in single)]
+
+
+def _place(outcome: xr.Dataset, at: dict[str, Any]) -> str:
+    settings = ((*_values(outcome, dim), n) for dim, n in at.items())
+    return ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)

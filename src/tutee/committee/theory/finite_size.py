@@ -9,6 +9,8 @@ from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR, Correcti
 from tutee.committee.theory.limit import Breakdown, Path
 
 _LARGEST_VARIANCE = 1e12  # past it `min_inputs` is reported as infinite
+# A correlation whose variance exceeds both of these has drifted, not just jittered.
+_WIDE_SCALED, _WIDE = 1.0, 0.1**2  # before and after division by N
 _PROBES = np.linspace(0, 1, 5)[1:]  # where in each step the trust is checked
 
 
@@ -22,7 +24,7 @@ class FiniteSize:
         self.shift, self.direction = np.full((2, count, P), np.nan)
         self.covariance = np.full((count, P, P), np.nan)
         self.variance, self.min_inputs = np.full(count, np.nan), np.full(count, np.inf)
-        self.trusted_until = np.inf
+        self.trusted_until = self._wide_from = np.inf
         self._needed = self._largest_variance = 0.0
         self._last = 0.0, 0.0  # the time last looked at, and the N that it needed
 
@@ -40,6 +42,7 @@ class FiniteSize:
                 for alpha in np.union1d(probes, self.alpha[done:reached]):
                     correction = span.at(alpha)
                     self._judge(alpha, correction, span.task)
+                    self._watch_spread(alpha, correction, path(alpha))
                     if done < reached and alpha == self.alpha[done]:
                         self._record(done, correction)
                         done += 1
@@ -61,6 +64,15 @@ class FiniteSize:
             ).item()
         self._needed, self._last = max(self._needed, needed), (alpha, needed)
 
+    def _watch_spread(self, alpha: float, correction: Correction, state: Array) -> None:
+        """Note when runs first differ so much that terms beyond 1/N can outgrow the shift."""
+        system, limit = self.system, max(_WIDE_SCALED, _WIDE * self.n_inputs)
+        if alpha < self._wide_from and self._largest_variance > limit:
+            scale = 1 + system.unpack(state)[0].diagonal()
+            variances = correction.covariance.diagonal()[: len(system.rows)]
+            if (variances > limit * scale[system.rows] * scale[system.columns]).any():
+                self._wide_from = alpha
+
     def _record(self, index: int, correction: Correction) -> None:
         self.min_inputs[index], N, rounding = self._needed, self.n_inputs, self._rounding[index]
         if self._largest_variance >= N:
@@ -80,9 +92,16 @@ class FiniteSize:
         self.variance[index], self.direction[index] = variances[-1], -top if turn < 0 else top
 
     def notes(self) -> list[str]:
-        """Return the warning that is due, if any."""
+        """Return the warnings that are due."""
+        notes = []
+        if self._wide_from <= self.alpha[self.min_inputs <= self.n_inputs].max(initial=-1):
+            notes.append(
+                f"From alpha = {self._wide_from:.4g} on, runs at n_inputs = {self.n_inputs} differ "
+                "by over 0.1 in their correlations. The shift is still small, but higher orders "
+                "may not be: check the later trusted values by simulation."
+            )
         if self.min_inputs[-1] <= self.n_inputs:
-            return []
+            return notes
         needed = self.min_inputs[-1]
         remedy = (
             f"The whole run would need n_inputs ≥ {np.ceil(needed):.3g}."
@@ -90,6 +109,7 @@ class FiniteSize:
             else "No practical n_inputs would cover the whole run; simulate it."
         )
         return [
+            *notes,
             f"The 1/N expansion is not to be trusted from alpha = {self.trusted_until:.4g} on, at "
-            f"n_inputs = {self.n_inputs}: its corrections are no longer small. {remedy}"
+            f"n_inputs = {self.n_inputs}: its corrections are no longer small. {remedy}",
         ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -34,7 +35,7 @@ class FixedPoint:
         """Whether the solution stays for ever, as from a symmetric start, or only passes by."""
         return bool((abs(self.miss @ self.unstable()[1]) < 1e-10).all())
 
-    @property
+    @cached_property
     def error(self) -> float:
         errors = self.equations.at(self.visited, self.state).errors
         return max(errors[self.equations.stage.task], 0.0)

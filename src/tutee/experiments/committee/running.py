@@ -10,9 +10,11 @@ from pydantic import StrictBool
 from tutee import committee
 from tutee._ensembles import moments
 from tutee._errors import InputError
-from tutee._results import warn
+from tutee._results import warn, warnings_in
 from tutee._settings import Count, Positive, Settings, Whole
 from tutee.committee import simulation
+from tutee.committee.comparison import contradiction
+from tutee.committee.plateaus import default_level
 from tutee.committee.prediction import check_prediction, prediction_bytes
 from tutee.committee.request import Engine, PredictRequest, SimulateRequest, Threads, Times
 from tutee.experiments.families import Family, Groups
@@ -95,6 +97,8 @@ def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -
             "small_rate omits terms of order η that no N shrinks, so the simulation is not "
             "expected to match. Remove small_rate to compare them.",
         )
+    elif len(groups) == 2 and (gap := contradiction(groups["theory"], groups["simulation"])):
+        warn(groups["theory"], gap)
     if run.escape:
         groups["escape"] = _escape(model, run, groups.get("simulation"))
     return groups
@@ -103,23 +107,26 @@ def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -
 def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dataset:
     """Return the predicted and measured escape times; what cannot be had becomes a warning."""
     assert run.n_inputs is not None
-    found = xr.Dataset()
+    found, level, notes = xr.Dataset(), run.escape_level, []
     try:
-        if (level := run.escape_level) is None:
-            plateau = committee.find_plateau(model)
-            if not plateau.sizes["unstable"]:
-                raise InputError(
-                    "There is no plateau to escape from. escape_level can name an error."
-                )
-            level = plateau.error.item() / 2
-        found["level"] = level
-        if runs is not None:
-            found["measured"] = committee.escape_times(runs, level=level)
         if run.theory != "none":
-            predicted = committee.predict_escape(model, n_inputs=run.n_inputs, level=level)
-            found = predicted.merge(found.drop_vars("level"))
+            found = committee.predict_escape(model, n_inputs=run.n_inputs, level=level)
+            level = found.level.item()
     except InputError as reason:
-        warn(found, str(reason))
+        notes.append(str(reason))
+    try:
+        if runs is not None:
+            found["level"] = level = level or default_level(model)
+            found["measured"] = committee.escape_times(runs, level=level)
+            kept = warnings_in(found.attrs) + warnings_in(found.measured.attrs)
+            found.attrs["warnings"] = "\n".join(kept)
+    except InputError as reason:
+        notes = [
+            *(n for n in notes if n != str(reason)),
+            f"{reason} escape_level can name an error.",
+        ]
+    for note in notes:
+        warn(found, note)
     return found
 
 

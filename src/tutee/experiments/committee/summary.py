@@ -1,11 +1,12 @@
 """A committee machine's result, as tables."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from tutee._ensembles import replica_count
+from tutee._ensembles import moments, replica_count
 from tutee._ranges import spread
 from tutee.committee.comparison import compare
 from tutee.experiments.families import Table
@@ -35,6 +36,11 @@ def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
             f": N = {runs.attrs['n_inputs']}, {replica_count(runs)} replicas, "
             f"{int(runs.diverged.sum())} diverged, engine {runs.attrs['engine']}"
         )
+    if (theory := groups.get("theory")) is not None and "trusted" in theory and theory.trusted[-1]:
+        title += (
+            f"\nN = {theory.attrs['n_inputs']} passes the 10% rule throughout; it takes "
+            f"N ≥ {np.ceil(theory.min_inputs[-1].item()):.0f}."
+        )
     errors = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
     return errors + ([_escape_table(groups["escape"])] if groups.get("escape") else [])
 
@@ -49,3 +55,28 @@ def _escape_table(escape: xr.Dataset) -> Table:
             rows.append((label, *(f"{x:.4g}" for x in (times.mean(), *quartiles)), never))
     header = "", "mean", "25%", "median", "75%", "not escaped"
     return Table(f"First alpha with an error below {escape.level.item():.4g}", header, rows)
+
+
+def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Return the mean escape times of a sweep's points, in the form of the group ``outcome``."""
+    escape, found = groups.get("escape", xr.Dataset()), {}
+    if "mean_time" in escape:
+        found["predicted"] = escape.mean_time.assign_attrs(long_name="predicted")
+    if "measured" in escape:
+        mean, error = xr.apply_ufunc(
+            _unpadded_mean,
+            escape.measured,
+            input_core_dims=[["replica"]],
+            output_core_dims=[[], []],
+            vectorize=True,
+        )
+        found["simulated"] = mean.assign_attrs(long_name="simulation")
+        found["standard_error"] = error.assign_attrs(long_name="std. error")
+    about = {"quantity": "mean escape time", "infinite": "some never escape", "scale": "linear"}
+    return xr.Dataset(found, attrs=about)
+
+
+def _unpadded_mean(times: Any) -> tuple[float, float]:
+    """NaN is a sweep's padding; a run that never escapes is inf, and counts."""
+    times = times[~np.isnan(times)]
+    return (times.mean(), moments(times)["se"]) if len(times) else (np.nan, np.nan)

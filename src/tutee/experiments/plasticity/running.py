@@ -82,15 +82,12 @@ def _simulate_part(model: plasticity.Model, run: Run, part: range) -> xr.Dataset
 def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
     arguments, groups = run.arguments(model), {}
     if runs is not None:
-        for message in simulation.doubts(model, runs):
+        for message in simulation.doubts(model, runs, run.initial_weights):
             warn(runs, message)
     elif "simulation" in arguments:
         runs = plasticity.simulate(model, **arguments["simulation"])
     if runs is not None:
         groups["simulation"] = _with_optimum(runs)
-        earlier = getattr(run.initial_weights, "attrs", {}).get("seed", run.seed)
-        if earlier != run.seed:
-            warn(runs, f"initial_weights learnt another task. To continue it, set seed={earlier}.")
     if given := arguments.get("theory"):
         if runs is not None and model.network == "linear" and run.initial_error is None:
             starts = runs.initial_error_mean if run.reduce else runs.initial_error

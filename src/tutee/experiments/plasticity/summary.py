@@ -12,7 +12,7 @@ from tutee.plasticity.datasets import FINAL_CYCLES, OPTIMA
 
 def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
     """Return the first recorded cycle at which each error is half its start or less."""
-    below = curves <= start / 2
+    below = (curves <= start / 2) & np.isfinite(curves)
     firsts = zip(below.idxmax("cycle").values, below.any("cycle").values, strict=True)
     return [f"{cycle:.0f}" if reached else "-" for cycle, reached in firsts]
 
@@ -40,6 +40,8 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
             + (f", {int(runs.stopped.sum())} stopped early" if "stopped" in runs else "")
             + f". The best constant output has F = {constant.item():.4g}."
         )
+        if not (mean_and_se(runs, "final_error")[0] < constant).any():
+            title += " No student ends below that."
         if curve is not None and "replica" not in runs.dims:
             title += "\nReduced: the theory has one start for all replicas, so its speed is rough."
         if has(runs, "test_error"):
@@ -79,3 +81,20 @@ def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
             )
     errors = [] if curve is None and runs is None else [_errors_table(curve, runs)]
     return [*errors, Table("Best size", ("source", "answer"), best)]
+
+
+def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Return the best sizes of a sweep's points, in the form of the group ``outcome``."""
+    theory, runs = (groups.get(name, xr.Dataset()) for name in ("theory", "simulation"))
+    found = {
+        name: theory[name].assign_attrs(long_name=source)
+        for name, source in OPTIMA.items()
+        if name in theory
+    }
+    if "measured_optimal_synapses" in runs:
+        found["simulated"] = runs.measured_optimal_synapses.assign_attrs(long_name="measured")
+    if "measured_interval" in runs:
+        for end, name in enumerate(("low", "high")):
+            bound = runs.measured_interval.isel(end=end)
+            found[name] = bound.assign_attrs(long_name=("95% from", "to")[end])
+    return xr.Dataset(found, attrs={"quantity": "best size N", "infinite": "larger is better"})
