@@ -17,7 +17,7 @@ from tutee.experiments import store, summaries
 from tutee.experiments.families import Table
 from tutee.plots import sweeps
 from tutee.plots.report import Report
-from tutee.plots.style import add_title
+from tutee.plots.style import add_title, save
 from tutee.published.catalogue import published
 
 _MOST_PRINTED, _MOST_REPORTED = 12, 1000  # warnings
@@ -48,7 +48,7 @@ def present(
         with store.replacing(path := folder / f"figure.{suffix}") as scratch:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the report has the title
-                figure.savefig(scratch, format=suffix, dpi=170)
+                save(figure, scratch, suffix)
             if suffix == "png":
                 page = _report(result, scratch.read_bytes(), claims, tables, notes)
         written += (path,)

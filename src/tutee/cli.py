@@ -4,7 +4,10 @@ import gc
 import os
 import shlex
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +15,8 @@ import typer
 
 from tutee import InputError, TuteeWarning, __version__
 from tutee._errors import printable, suggest
+
+_UNCOLLECTED_SECONDS = 3
 
 app = typer.Typer(
     help="Predict and simulate how size and noise shape teacher-student learning.",
@@ -135,13 +140,35 @@ def plot(
     _outputs.present(folder, store.read(folder), pdf=pdf)
 
 
+@contextmanager
+def _quick_start() -> Iterator[None]:
+    """Spare a small run a quarter of its time, which is otherwise spent around the imports.
+
+    xarray imports Dask wherever it is installed, and the collector inspects every new object.
+    """
+    wanted = any(argument.startswith("--scheduler") for argument in sys.argv)
+    hidden = [] if wanted or "dask" in sys.modules else ["dask", "distributed"]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    gc.disable()
+    later = threading.Timer(_UNCOLLECTED_SECONDS, gc.enable)
+    later.start()
+    try:
+        yield
+    finally:
+        later.cancel()
+        gc.freeze()  # nothing is worth collecting at exit
+        gc.enable()
+        for name in hidden:
+            del sys.modules[name]
+
+
 def main() -> None:
     """Run the command line. Refused input exits with 2, a failure to write with 1."""
     # Summaries have Greek letters, and `tutee new > FILE` must give UTF-8 in any locale.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    gc.set_threshold(100_000)  # the default spends a tenth of a small run on the imports' objects
     try:
-        status = app()
+        with _quick_start():
+            status = app()
     except (InputError, OSError, MemoryError) as error:
         print(printable(str(error) or "Out of memory."), file=sys.stderr)
         status = 2 if isinstance(error, InputError) else 1
@@ -151,5 +178,4 @@ def main() -> None:
         kept = "Earlier results are untouched; a sweep resumes from its finished points."
         print(f"Interrupted. {kept}", file=sys.stderr, flush=True)
         os._exit(status)
-    gc.freeze()  # nor are they worth collecting at exit
     sys.exit(status)

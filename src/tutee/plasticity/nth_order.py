@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # its optimize is slow to import, and so loads on first use
 
 from tutee._settings import Array
 from tutee.plasticity.autodiff import require_jax
@@ -58,6 +58,9 @@ def _search(
         return value / scale, step * (slope - (slope @ x) * x) / (scale * np.linalg.norm(vector))
 
     options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 1000}
-    found = [minimize(objective, x, jac=True, method="L-BFGS-B", options=options) for x in starts]
+    found = [
+        scipy.optimize.minimize(objective, x, jac=True, method="L-BFGS-B", options=options)
+        for x in starts
+    ]
     best = min(found, key=lambda each: each.fun)
     return NthOrder(unit(best.x), scale * float(best.fun))

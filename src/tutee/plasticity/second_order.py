@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # its optimize is slow to import, and so loads on first use
 
 from tutee._settings import Array
 from tutee.plasticity.networks import unit
@@ -60,7 +60,9 @@ def _solve_diagonal(values: Array, gradient: Array) -> tuple[Array, float]:
 
     least = np.log(1e-14)
     if excess(least) > 0:
-        t = np.exp(brentq(excess, least, np.log(2 * np.linalg.norm(gradient)), xtol=1e-15))
+        t = np.exp(
+            scipy.optimize.brentq(excess, least, np.log(2 * np.linalg.norm(gradient)), xtol=1e-15)
+        )
         return unit(-gradient / (gaps + t)), float(scale * t - values[0])
     x = -gradient / (gaps + np.exp(least))  # no root: fill the norm along the lowest eigenvector
     x[0] = np.copysign(np.sqrt(max(1 - x[1:] @ x[1:], 0)), -gradient[0])

@@ -1,11 +1,16 @@
 """The look that all figures share."""
 
 import textwrap
+from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+
+_DPI = 170
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -62,3 +67,13 @@ def add_title(figure: Figure, text: str) -> None:
     lines = textwrap.wrap(text, width=int(9 * figure.get_figwidth()), max_lines=3)
     if lines:
         figure.suptitle("\n".join(lines), parse_math=False, usetex=False)
+
+
+def save(figure: Figure, path: Path, kind: str) -> None:
+    """Write a figure. Its layout is then fixed, which saves Matplotlib a second drawing."""
+    with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+        if (layout := figure.get_layout_engine()) is not None:
+            FigureCanvasAgg(figure).figure.set_dpi(_DPI)
+            layout.execute(figure)
+            figure.set_layout_engine(None)  # None takes the settings above
+        figure.savefig(path, format=kind, dpi=_DPI)
