@@ -22,6 +22,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
@@ -29,6 +30,10 @@ LANES = 16
 Lanes: TypeAlias = Any
 """For annotations: lanes, or an array of them."""
 
+WIDE_VECTORS = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+"""Whether the code is compiled for 32 registers that each hold 16 float32."""
+
+_REGISTERS = 16
 _CONTRACT = ("contract",)
 
 
@@ -166,6 +171,31 @@ def splat(typing: Any, value: Any) -> Any:
     """``splat(x)`` repeats a scalar in every lane."""
     kind = LanesType(types.unliteral(value))
     return kind(value), lambda context, builder, _, a: _spread(context, builder, a[0], value, kind)
+
+
+@intrinsic
+def registers(typing: Any, value: Any) -> Any:
+    """``registers(x)`` is an array of 16 copies of lanes x, for use within the calling function.
+
+    If all its indices come from short loops of constant length, it never touches memory.
+    """
+    result = types.Array(value, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = cgutils.alloca_once(builder, values[0].type, size=_REGISTERS)
+        for place in range(_REGISTERS):
+            builder.store(values[0], cgutils.gep(builder, data, place))
+        array, size = (
+            context.make_array(result)(context, builder),
+            context.get_abi_sizeof(values[0].type),
+        )
+        shape, strides = ([context.get_constant(types.intp, n)] for n in (_REGISTERS, size))
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=strides[0], meminfo=None
+        )
+        return array._getvalue()
+
+    return result(value), emit
 
 
 @intrinsic

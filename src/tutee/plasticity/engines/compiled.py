@@ -15,6 +15,7 @@ from tutee._settings import Array
 from tutee.plasticity.engines import WEIGHT_BOUND
 from tutee.plasticity.engines.cycles import Update, run_cycles
 from tutee.plasticity.engines.gradients import Dropout, LinearWork, SigmoidWork
+from tutee.plasticity.engines.products import nonzero_rows
 from tutee.plasticity.engines.tiles import Tiles, compress, pack
 from tutee.plasticity.networks import Examples, Network
 from tutee.plasticity.rules import Rule
@@ -87,7 +88,8 @@ def _linear_work(network: Network, width: int, dropout: Dropout, fixed: Tiles | 
     transposed = aligned_zeros((x.shape[1], _whole_lanes(inputs)))
     transposed[:, :inputs] = x.T
     gradient, scratch = aligned_zeros((network.synapses,)), aligned_zeros((3, row))
-    return LinearWork(gradient, dropout, readout, scratch, transposed)
+    rows = (np.empty((0, 2), int) if fixed is None else nonzero_rows(a) for a in (x, transposed))
+    return LinearWork(gradient, dropout, readout, scratch, transposed, *rows)
 
 
 def _sigmoid_work(network: Network, width: int, dropout: Dropout) -> SigmoidWork:

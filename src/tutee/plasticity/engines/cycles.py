@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.compiler import borrowed, helper, kernel
 from tutee._kernels.random import Streams, fill_normal
 from tutee._settings import Array
 from tutee.plasticity.engines.gradients import evaluate
@@ -89,6 +89,7 @@ def run_cycles(
     `sets` are the batches, the fitted set and the test set, which may have no examples.
     `shared` says that the first two are the same, so that the gradient brings the error with it.
     """
+    work, update, weights, sets = borrowed((work, update, weights, sets))
     batches, fitted, test = sets
     for t in range(len(wanted)):
         if work.dropout.normals.size:

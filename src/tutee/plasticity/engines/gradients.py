@@ -41,6 +41,9 @@ class LinearWork(NamedTuple):
 
     With so few examples, the gradient is twice as fast with the inputs in the lanes.
     """
+    rows: NDArray[np.int64]
+    """The `nonzero_rows` of those inputs, which `compress` leaves triangular."""
+    transposed_rows: NDArray[np.int64]
 
 
 class SigmoidWork(NamedTuple):
@@ -119,7 +122,10 @@ def _linear(work: LinearWork, weights: Array, data: Tiles, batch: int, learn: bo
         _drop(work.dropout, 0, kept, 0, 0)
         x = kept
     residual = full = _row(work.scratch, 0, shape[0], width)
-    multiply(window(weights, 0, shape), x, full)
+    if learn and work.transposed.size:
+        multiply(window(weights, 0, shape), x, full, work.rows)
+    else:
+        multiply(window(weights, 0, shape), x, full, None)
     if work.readout.size:
         residual = _row(work.scratch, 1, len(targets), width)
         np.dot(work.readout.T, full, residual)
@@ -132,7 +138,7 @@ def _linear(work: LinearWork, weights: Array, data: Tiles, batch: int, learn: bo
         gradient = window(work.gradient, 0, shape)
         if work.transposed.size:
             padded = _row(work.scratch, 2, shape[0], work.transposed.shape[1])
-            multiply(full, work.transposed, padded)
+            multiply(full, work.transposed, padded, work.transposed_rows)
             for i in range(shape[0]):
                 _copy(_row(padded, i, 1, shape[1]), _row(gradient, i, 1, shape[1]))
         else:
@@ -182,7 +188,7 @@ def _forward(work: SigmoidWork, width: int, first: int, dropping: bool) -> None:
             _drop(work.dropout, k, _row(work.activity, k, work.sizes[k], width), unit, first)
             unit += work.sizes[k]
         out = _row(work.activity, k + 1, rows, width)
-        multiply(matrix, _row(work.activity, k, columns, width), out)
+        multiply(matrix, _row(work.activity, k, columns, width), out, None)
         lanes = as_lanes(window(out, 0, (-(-out.size // LANES), LANES)))
         for i in range(len(lanes)):
             lanes[i] = sigmoid(lanes[i])
@@ -208,4 +214,4 @@ def _backward(work: SigmoidWork, width: int, gradient: Single) -> None:
         correlate(delta, _row(work.activity, k, columns, width), _layer(work, gradient, k))
         if k:
             turn, keep = 1 - turn, np.float32(work.dropout.keep[k])
-            multiply(matrix.T, delta, _row(work.deltas, turn, columns, width))
+            multiply(matrix.T, delta, _row(work.deltas, turn, columns, width), None)

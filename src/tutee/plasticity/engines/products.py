@@ -1,7 +1,8 @@
 """Compiled sums and matrix products. Examples lie along the last, contiguous axis.
 
 Most layers here are too narrow for BLAS to reach its peak, so their products run in lanes, with
-as many accumulators as fit the registers of AVX2. BLAS takes wide layers and small batches.
+as many accumulators as fit the registers; how many changes no number. BLAS takes wide layers and
+small batches.
 """
 
 from typing import Any
@@ -13,7 +14,16 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tutee._kernels.compiler import helper, kernel
-from tutee._kernels.lanes import LANES, Lanes, as_lanes, convert, splat, total
+from tutee._kernels.lanes import (
+    LANES,
+    WIDE_VECTORS,
+    Lanes,
+    as_lanes,
+    convert,
+    registers,
+    splat,
+    total,
+)
 
 Single = NDArray[np.float32]
 Matrix = NDArray[np.floating[Any]]
@@ -71,31 +81,47 @@ def sum_of_squares(values: NDArray[Any]) -> float:
     return result
 
 
+def nonzero_rows(activity: Matrix) -> NDArray[np.int64]:
+    """Return, for each 16 columns, the start and the end of the rows that are not all zero."""
+    used = np.logical_or.reduceat(activity.T != 0, range(0, activity.shape[1], LANES))
+    return np.column_stack([used.argmax(axis=1), len(activity) - used[:, ::-1].argmax(axis=1)])
+
+
+@helper
+def _multiply_block(
+    matrix: Matrix, x: Lanes, y: Lanes, j: int, first: int, stop: int, height: int, width: int
+) -> None:
+    """Fill `width` columns of y from column j, `height` rows at a time; both are constants."""
+    last, zero = len(y) - 1, splat(matrix.dtype.type(0))
+    for i in range(0, len(y), height):  # rows past the end repeat the last one
+        sums = registers(zero)
+        for k in range(max(first, 0), stop):  # max spares a check for k < 0
+            for a in range(height):
+                for b in range(width):
+                    sums[a * width + b] += matrix[min(i + a, last), k] * x[k, j + b]
+        for a in range(height):
+            for b in range(width):
+                y[min(i + a, last), j + b] = sums[a * width + b]
+
+
 @kernel
-def multiply(matrix: Matrix, activity: Matrix, out: Matrix) -> None:
-    """Set out = matrix @ activity."""
+def multiply(matrix: Matrix, activity: Matrix, out: Matrix, rows: NDArray[np.int64] | None) -> None:
+    """Set out = matrix @ activity, reading only the `nonzero_rows` if those are given."""
     if activity.shape[1] % LANES or matrix.size >= _WIDE_LAYER:
         np.dot(matrix, activity, out)
         return
-    x, y, last = _in_lanes(activity), _in_lanes(out), matrix.shape[0] - 1
+    x, y = _in_lanes(activity), _in_lanes(out)
     single = np.finfo(out.dtype).bits == 32  # float64 lanes take twice the registers
-    for a in range(0, last + 1, 6 if single else 3):  # rows past the end repeat the last one
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        e, f = min(a + 4, last), min(a + 5, last)
-        for j in range(x.shape[1]):
-            ya = yb = yc = yd = ye = yf = splat(out.dtype.type(0))
-            for k in range(x.shape[0]):
-                lanes = x[k, j]
-                ya += matrix[a, k] * lanes
-                yb += matrix[b, k] * lanes
-                yc += matrix[c, k] * lanes
-                if single:
-                    yd += matrix[d, k] * lanes
-                    ye += matrix[e, k] * lanes
-                    yf += matrix[f, k] * lanes
-            y[a, j], y[b, j], y[c, j] = ya, yb, yc
-            if single:
-                y[d, j], y[e, j], y[f, j] = yd, ye, yf
+    height, wide = 5 if single or WIDE_VECTORS else 2, 0
+    if single and WIDE_VECTORS:
+        wide = x.shape[1] // 3 * 3
+        for j in range(0, wide, 3):
+            _multiply_block(matrix, x, y, j, 0, len(x), height, 3)
+    for j in range(wide, x.shape[1]):
+        first, stop = 0, len(x)
+        if rows is not None:
+            first, stop = rows[j, 0], rows[j, 1]
+        _multiply_block(matrix, x, y, j, first, stop, height, 1)
 
 
 @kernel
@@ -112,17 +138,15 @@ def correlate(delta: Matrix, activity: Matrix, out: Matrix) -> None:
         np.dot(delta, activity.T, out)
         return
     d, x = _in_lanes(delta), _in_lanes(activity)
-    for a in range(0, len(d), 3):
-        b, c = min(a + 1, len(d) - 1), min(a + 2, len(d) - 1)
-        for p in range(0, len(x), 2):
-            q = min(p + 1, len(x) - 1)
-            ap = aq = bp = bq = cp = cq = splat(out.dtype.type(0))
+    height, width = (5, 2) if WIDE_VECTORS and np.finfo(out.dtype).bits == 32 else (3, 2)
+    for i in range(0, len(d), height):
+        for k in range(0, len(x), width):
+            sums = registers(splat(out.dtype.type(0)))
             for j in range(x.shape[1]):
-                ap += d[a, j] * x[p, j]
-                aq += d[a, j] * x[q, j]
-                bp += d[b, j] * x[p, j]
-                bq += d[b, j] * x[q, j]
-                cp += d[c, j] * x[p, j]
-                cq += d[c, j] * x[q, j]
-            out[a, p], out[b, p], out[c, p] = total(ap), total(bp), total(cp)
-            out[a, q], out[b, q], out[c, q] = total(aq), total(bq), total(cq)
+                for a in range(height):
+                    for b in range(width):
+                        product = d[min(i + a, len(d) - 1), j] * x[min(k + b, len(x) - 1), j]
+                        sums[a * width + b] += product
+            for a in range(height):
+                for b in range(width):
+                    out[min(i + a, len(d) - 1), min(k + b, len(x) - 1)] = total(sums[a * width + b])
