@@ -112,8 +112,12 @@ def _erf_terms(state: Any, fixed: Any, task: int, rate: float, rule: Rule, out: 
 
 
 @kernel
-def _erf_floats(state: Array, fixed: Any, task: int, rate: float, rule: Rule, out: Array) -> None:
-    _erf_terms(state, fixed, task, rate, rule, out)
+def _erf_floats(
+    state: Array, T: Array, v: Array, outputs: Array, task: int, rate: float, r: Array, out: Array
+) -> None:
+    """The rule comes as an array: passing tuples would cost more than a small model's terms."""
+    rule = Rule(ERF, r[1], r[2], r[3], r[4], r[5], int(r[6]), r[7])
+    _erf_terms(state, (T, v, outputs), task, rate, rule, out)
 
 
 @kernel
@@ -152,6 +156,7 @@ class Equations:
     def __init__(self, system: System, stage: Stage, rule: Rule | None = None) -> None:
         self.system, self.stage, self.rule = system, stage, rule or system.rule
         self._fixed = (system.T, system.v, system.teacher_outputs)
+        self._flat_rule = np.array(self.rule, dtype=float)
         self._size = 2 * system.P + system.K + len(system.teacher_outputs)
         self._averages = averages_for(system)
 
@@ -167,7 +172,8 @@ class Equations:
         if self.rule.activation != ERF:
             return np.concatenate(self.at_many(alpha, state[None]))[:, 0]
         out = np.zeros(self._size)
-        _erf_floats(np.ascontiguousarray(state), self._fixed, *self._when(alpha), out)
+        when = self.stage.task, float(self.stage.rate(alpha)), self._flat_rule
+        _erf_floats(np.ascontiguousarray(state), *self._fixed, *when, out)
         return out
 
     def at(self, alpha: float, state: Array) -> Terms:

@@ -24,7 +24,7 @@ _TWO_OVER_PI = 2 / math.pi
 
 @helper
 def tilt(C: Any, row: Any, variance: Any, X: Any) -> Any:
-    """Set X to C tilted by g′(u_a), given C's row a and C_aa; return z_a. X must not be C."""
+    """Set X to C tilted by g′(u_a), given C's row a and C_aa; return z_a. `row` is not in X."""
     inverse = 1.0 / (1.0 + variance)
     for b in range(len(C)):
         weight = row[b] * inverse
@@ -62,39 +62,45 @@ def quadratic(A: Any, s: Any) -> Any:
 
 @helper
 def _gated_square(C: Any, row: Any, variance: Any, s: Any, noise: float, work: Any) -> Any:
-    """Return ⟨g′_a e²⟩, given C's row a and C_aa."""
+    """Return ⟨g′_a e²⟩, given C's row a and C_aa. `work` has one row more than C."""
     X = work[: len(C)]
     z = tilt(C, row, variance, X)
     output_products(X, X, work[len(C)])  # in place, to stay in the first-level cache
     return z * (quadratic(X, s) + noise)
 
 
-def _gated_squares(C: Any, s: Any, noise: float, out: Any) -> None:
-    """In compiled code, set out[k] = ⟨g′_k e²⟩."""
+def _gated_squares(C: Any, s: Any, noise: float, G: Any) -> None:
+    """In compiled code, set G[i, k] = ⟨g′_i g′_k e²⟩."""
     raise TypeError("_gated_squares is for compiled code")
 
 
 @overload(_gated_squares, jit_options=OPTIONS)
-def _choose_gated_squares(C: Any, s: Any, noise: Any, out: Any) -> Any:
-    def one_by_one(C: Any, s: Any, noise: Any, out: Any) -> None:
-        work = scratch(C, (len(C) + 1, len(C)))
-        for k in range(len(out)):
-            out[k] = _gated_square(C, C[k], C[k, k], s, noise, work)
+def _choose_gated_squares(C: Any, s: Any, noise: Any, G: Any) -> Any:
+    def one_by_one(C: Any, s: Any, noise: Any, G: Any) -> None:
+        once, work = scratch(C, C.shape), scratch(C, (len(C) + 1, len(C)))
+        for i in range(len(G)):
+            z = tilt(C, C[i], C[i, i], once)
+            for k in range(i + 1):
+                G[i, k] = G[k, i] = z * _gated_square(once, once[k], once[k, k], s, noise, work)
 
-    def in_lanes(C: Any, s: Any, noise: Any, out: Any) -> None:
-        cells, rows = np.empty((len(C) + 1, len(C), LANES)), np.zeros((len(C) + 1, LANES))
-        for first in range(0, len(out), LANES):
-            count = min(LANES, len(out) - first)
-            for lane in range(count):
-                rows[len(C), lane] = C[first + lane, first + lane]
-                for b in range(len(C)):
-                    rows[b, lane] = C[first + lane, b]
-            lanes, work = as_lanes(rows), as_lanes(cells)
-            work[0, 0] = _gated_square(C, lanes, lanes[len(C)], s, noise, work)
-            for lane in range(count):
-                out[first + lane] = cells[0, 0, lane]
+    def a_pair_in_each_lane(C: Any, s: Any, noise: Any, G: Any) -> None:
+        size, pairs = len(C), [(i, k) for i in range(len(G)) for k in range(i + 1)]
+        cells, given = np.empty((size + 1, size, LANES)), np.zeros((size + 1, LANES))
+        work, row = as_lanes(cells), as_lanes(given)  # a row ends in its own variance
+        for first in range(0, len(pairs), LANES):
+            group = pairs[first : first + LANES]
+            for lane, (i, _) in enumerate(group):
+                for b in range(size + 1):
+                    given[b, lane] = C[i, b if b < size else i]
+            z = tilt(C, row, row[size], work)
+            for lane, (_, k) in enumerate(group):
+                for b in range(size + 1):
+                    given[b, lane] = cells[k, b if b < size else k, lane]
+            row[0] = z * _gated_square(work[:size], row, row[size], s, noise, work)
+            for lane, (i, k) in enumerate(group):
+                G[i, k] = G[k, i] = given[0, lane]
 
-    return in_lanes if C.dtype == types.float64 else one_by_one
+    return a_pair_in_each_lane if C.dtype == types.float64 else one_by_one
 
 
 @helper
@@ -104,14 +110,12 @@ def averages(C: Any, s: Any, students: int, noise_variance: float) -> tuple[Any,
     U, G = scratch(C, (students, size)), scratch(C, (students, students))
     I2, once, scale = scratch(C, C.shape), scratch(C, C.shape), scratch(C, (size,))
     for i in range(students):
-        z = tilt(C, C[i], C[i, i], once)
+        tilt(C, C[i], C[i, i], once)
         for c in range(size):
             weight = s[c] * slope_product(C, i, c)
             for b in range(size):
                 U[i, b] += weight * once[b, c]
-        _gated_squares(once, s, noise_variance, scale[: i + 1])
-        for k in range(i + 1):
-            G[i, k] = G[k, i] = z * scale[k]
+    _gated_squares(C, s, noise_variance, G)
     output_products(C, I2, scale)
     return I2, U, G
 

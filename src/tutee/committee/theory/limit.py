@@ -55,6 +55,7 @@ class _Follower:
     def __init__(self, system: System, stage: Stage, tied: Ties) -> None:
         self.equations, self.stage = Equations(system, stage), stage
         self.tied, self.kept = tied, tied.kept
+        self._free = np.array_equal(tied.kept, np.arange(system.P))
         self._error_place = stage.task - len(system.teacher_outputs)
         self.loosest = averages_for(system).tolerance
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
@@ -63,9 +64,9 @@ class _Follower:
         self.state, self.error, self.highest = np.empty(0), 1.0, 0.0
 
     def _drift(self, alpha: float, state: Array) -> Array:
-        terms = self.equations.packed(alpha, self.tied.signs * state[self.tied.copies])
+        terms = self.equations.packed(alpha, state if self._free else self.tied.expand(state))
         self.error = terms[self._error_place]
-        return terms[self.kept]
+        return terms[: len(state)] if self._free else terms[self.kept]
 
     def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
         state = self.tied.expand(self.state)
