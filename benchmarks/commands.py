@@ -1,10 +1,8 @@
 """Whole commands, once compiled: wall time and peak memory. It needs a POSIX system and Dask."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from distributed import LocalCluster
@@ -15,25 +13,32 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "committee.toml"
 MODEL = (
     "[committee]\nQ = [[0.2, 0], [0, 0.1]]\nR = [[0.1], [0]]\nlearning_rate = 1\n[run]\nseed = 1\n"
 )
+LINEAR = (
+    '[plasticity]\nnetwork = "linear"\nteacher = [10, 5]\n'
+    "students = [[10, 5], [20, 10], [40, 20]]\n"
+    "rule = { gamma1 = 0.05, gamma2 = 1, gamma3 = 0.05 }\n[run]\ncycles = 200\nreplicas = 4\n"
+)
+FINITE = "alpha = { stop = 5, count = 11 }\nn_inputs = 50\nreplicas = 32\n"
 SMALL = 'alpha = [0, 0.1]\nn_inputs = 10\nreplicas = 4\ntheory = "limit"\n'
 HEAVY = 'alpha = [0, 100]\nn_inputs = 1000\nreplicas = 512\ntheory = "none"\n'
 
 
+# A child inherits its parent's peak memory, so a small process starts the command.
+WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def measure(*arguments, repeats=1):
     """Return the best seconds, and that run's peak megabytes."""
-
-    def once():
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "tutee", *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{command} failed")
-        return time.perf_counter() - start, usage.ru_maxrss / (
-            1e6 if sys.platform == "darwin" else 1e3
-        )
-
-    return min(once() for _ in range(repeats))
+    command = [sys.executable, "-c", WATCHER, sys.executable, "-m", "tutee", *map(str, arguments)]
+    seconds, peak = min(
+        tuple(map(float, subprocess.check_output(command).split())) for _ in range(repeats)
+    )
+    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def run(text, *options, repeats=1):
@@ -47,8 +52,11 @@ def rates(count):
 
 
 def start_up():
-    print("tutee --help: {:.2f} s (target 0.3)".format(*measure("--help", repeats=3)))
-    print("a small run: {:.1f} s, {:.0f} MB (target 3 s)".format(*run(MODEL + SMALL, repeats=3)))
+    print("tutee --help: {:.2f} s, {:.0f} MB (target 0.3 s)".format(*measure("--help", repeats=3)))
+    for name, text in (("committee", MODEL + FINITE), ("plasticity", LINEAR)):
+        print(
+            "a small {} run: {:.1f} s, {:.0f} MB (target 3 s)".format(name, *run(text, repeats=4))
+        )
     example = run(EXAMPLE.read_text(encoding="utf-8"), repeats=2)
     print("examples/committee.toml: {:.1f} s, {:.0f} MB".format(*example))
 

@@ -6,9 +6,12 @@ from functools import partial
 
 import numpy as np
 from numpy_baseline import best_cpu_seconds, time_committee
+from scipy.integrate import solve_ivp
 
 from tutee import committee
 from tutee._kernels.random import fill_normal, seed_streams
+from tutee.committee.system import System
+from tutee.committee.theory.drift import Equations
 
 N = 1000
 ENGINES = (  # engine, K = M, replicas, alpha, target ratio
@@ -75,6 +78,16 @@ def engines():
         print(f"diffusion, K = M = {k}, 1000 replicas to alpha = {alpha}, N = 1e9: {seconds:.1f} s")
 
 
+def limit_error(k, stop):
+    """Return the limit's largest error in an overlap, against another solver at 1e-13."""
+    system, alpha = System(model(k)), np.linspace(0, stop, 21)
+    equations = Equations(system, system.stages[0])
+    options = {"t_eval": alpha, "rtol": 1e-13, "atol": 1e-15}
+    exact = solve_ivp(lambda *at: equations.at(*at).drift, (0, stop), system.start, **options).y
+    found, (Q, R, _) = committee.predict(model(k), alpha=alpha), system.split(exact.T)
+    return max(abs(found.Q - Q).max(), abs(found.R - R).max()).item()
+
+
 def theory():
     for k, alpha, n_inputs, target in THEORIES:
         work = partial(committee.predict, model(k), alpha=alpha, n_inputs=n_inputs, progress=False)
@@ -82,7 +95,7 @@ def theory():
         print(
             f"{'1/N' if n_inputs else 'N → ∞'} theory to alpha = {alpha}, K = M = {k}: "
             f"{seconds:.3g} s, or {1e9 * seconds / time_committee(2, N):.3g} baseline examples "
-            f"(target {target:g})"
+            f"(target {target:g})" + ("" if n_inputs else f", error {limit_error(k, alpha):.0e}")
         )
 
 

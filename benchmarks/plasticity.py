@@ -30,10 +30,8 @@ def build(teacher, student, **options):
     return plasticity.Model(network=network, rule=RULE, **shapes, **options)
 
 
-def run(model, cycles, threads=1, replicas=1):
-    plasticity.simulate(
-        model, cycles=cycles, replicas=replicas, seed=0, threads=threads, progress=False
-    )
+def run(model, cycles, threads=1, **options):
+    plasticity.simulate(model, cycles=cycles, seed=0, threads=threads, progress=False, **options)
 
 
 def microseconds(model, cycles):
@@ -60,22 +58,38 @@ def product_rate():
     return 2 * 1024**3 / best_cpu_seconds(lambda: a @ a, 10)
 
 
-def growth():
-    """Time and peak memory of a sigmoid run at ten times its width, replicas and cycles."""
+def growth(teacher, student, wider, cycles):
+    """Time and peak memory at ten times the synapses, replicas and cycles."""
     found = []
-    for width, replicas, cycles in ((20, 2, 100), (200, 2, 100), (20, 20, 100), (20, 2, 1000)):
-        work = partial(run, build([10, 5, 10], [10, width, 10]), cycles, replicas=replicas)
-        seconds = best_cpu_seconds(work, 2)
+    for shape, replicas, factor in (
+        (student, 2, 1),
+        (wider, 2, 1),
+        (student, 20, 1),
+        (student, 2, 10),
+    ):
+        work = partial(run, build(teacher, shape), factor * cycles, replicas=replicas)
+        seconds = best_cpu_seconds(work, 3)
         tracemalloc.start()
         work()
         found.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6))
         tracemalloc.stop()
     (base, megabytes), *rest = found
-    names = "width", "replicas", "cycles"
+    names = "synapses", "replicas", "cycles"
     parts = (
         f"{n} {t / base:.1f} ({peak:.1f} MB)" for n, (t, peak) in zip(names, rest, strict=True)
     )
-    print(f"sigmoid [10, 20, 10], {megabytes:.1f} MB; time at ten times: {', '.join(parts)}")
+    print(f"{student}, {megabytes:.1f} MB; time at ten times: {', '.join(parts)}")
+
+
+def other_engines():
+    """The plain and the JAX engine beside the compiled one, in CPU time."""
+    model, seconds = build(*CASES[2][:2]), {}
+    for engine in ("compiled", "numpy", "jax"):
+        run(model, 1, replicas=8, engine=engine)
+        seconds[engine] = best_cpu_seconds(partial(run, model, 100, replicas=8, engine=engine), 2)
+    compiled = seconds.pop("compiled")
+    for engine, taken in seconds.items():
+        print(f'engine "{engine}", {CASES[2][1]}: {taken / compiled:.1f} times the compiled one')
 
 
 def main():
@@ -100,4 +114,6 @@ def main():
     )
     one, two = (min(wall_seconds(build(DEEP, DEEP), n) for _ in range(3)) for n in (1, 2))
     print(f"sigmoid {DEEP}, two threads: {one / two:.2f} times as fast as one")
-    growth()
+    growth([10, 5], [40, 20], [126, 63], 5000)
+    growth([10, 5, 10], [10, 20, 10], [10, 200, 10], 300)
+    other_engines()

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -18,6 +19,9 @@ def pytest(*arguments, **options):
 
 
 def checks(seeds=range(1, 21)):
-    for seed in seeds:
+    def check(seed):
         failed, summary = pytest(f"--reseed={seed}", "-m", "statistical")
-        yield " ".join([f"seed {seed}: {summary}", *failed]), not failed
+        return " ".join([f"seed {seed}: {summary}", *failed]), not failed
+
+    with ThreadPoolExecutor(2) as pool:  # much of a test runs on one core
+        yield from pool.map(check, seeds)

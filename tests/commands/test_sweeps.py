@@ -269,7 +269,7 @@ def test_a_sweep_of_escapes_shows_their_times(tmp_path, capsys):
     printed = capsys.readouterr().out.partition("Mean escape time")[2]
     escape = stored(tmp_path / "out")["escape"].sel(replicas=5)
     times = escape.measured.values[:5]
-    row = escape.mean_time.item(), times.mean(), times.std(ddof=1) / 5**0.5
+    row = escape.mean_time.item(), times.mean(), times.std(ddof=1) / 5**0.5, escape["level"].item()
     assert ["5", *(f"{x:.4g}" for x in row)] in [line.split() for line in printed.splitlines()]
 
 
@@ -281,3 +281,17 @@ def test_a_limit_that_cannot_be_followed_fails_its_point(monkeypatch):
     with pytest.warns(TuteeWarning, match="1 of 1 points failed"):
         ledger = tutee.sweep(MODEL, {"learning_rate": [1]}, alpha=[0, 1])["sweep"]
     assert ledger.status.item() == "failed" and "cannot be followed" in ledger.reason.item()
+
+
+@pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+def test_points_without_an_escape_or_without_runs_stack_and_draw():
+    model = MODEL.replace(T=np.eye(2), label_noise=0.3)
+    over = {"start.students": [2, 1], "theory": ["limit", "none"], "replicas": [0, 4]}
+    tree = tutee.sweep(model, over, **RUN | {"alpha": np.arange(200)}, escape=True)
+    both = {"students": 2, "replicas": 4}
+    assert all("midway" in text for text in tree["sweep"].warnings.sel(both).values)
+    for at, panels in ((both, 4), (both | {"replicas": 0}, 4), (both | {"students": 1}, 3)):
+        groups = (
+            tree[name].sel(at | {"theory": "limit"}) for name in ("theory", "simulation", "escape")
+        )
+        assert len(plot.figure(*groups).axes) == panels

@@ -173,3 +173,22 @@ def test_the_level_is_midway_where_the_error_never_halves():
 def test_a_level_within_the_errors_jitter_gives_a_warning(model, n_inputs, level, warned):
     escape = committee.predict_escape(model, n_inputs=n_inputs, level=level)
     assert ("by chance" in escape.attrs.get("warnings", "")) == warned
+
+
+@pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+def test_the_final_error_lies_past_later_plateaus():
+    model = committee.Model(
+        Q=np.diag([0.26, 0.25, 0.23]),
+        R=[[0.01, 0, 0], [0.01, 0, 0.02], [0, 0.02, 0.02]],
+        T=np.diag([2, 4, 2]),
+        learning_rate=0.2,
+        output_learning_rate=0.5,
+        student_output=[0.1, 0.5, 0.1],
+        teacher_output=[2, -1, 2],
+        weight_decay=0.005,
+    )
+    escape = committee.predict_escape(model, n_inputs=10**6, level=0.1, samples=32)
+    theory = committee.predict(model, alpha=np.arange(400))
+    assert 0 < escape.final_error <= theory.error.min()
+    own = committee.escape_times(theory, level=0.1).item()
+    assert escape.mean_time.item() == pytest.approx(own, rel=0.02)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from scipy.special import stdtrit
 
 from tutee._ensembles import mean_and_se, replica_count
 from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR
@@ -38,8 +39,9 @@ def contradiction(theory: xr.Dataset, runs: xr.Dataset) -> str:
     found = compare(theory, runs)
     names = "corrected", "mean", "standard_error"
     corrected, mean, error = (found[name].values for name in names)
+    chance = -stdtrit(replica_count(runs) - 1, 1e-5 / len(mean)) * error  # Student's t
     with np.errstate(invalid="ignore"):
-        off = abs(mean - corrected) > 0.1 * corrected + 4.5 * error + SMALLEST_RESOLVED_ERROR
+        off = abs(mean - corrected) > 0.1 * corrected + chance + SMALLEST_RESOLVED_ERROR
     if not off.any():
         return ""
     at = off.argmax()

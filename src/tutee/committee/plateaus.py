@@ -103,13 +103,13 @@ def predict_escape(
     require_memory(200.0 * request.samples * system.P, f"samples = {samples}", "Lower it.")
     bar = Progress("escape", request.samples, shown=progress)
     with blas().limit(limits=1), np.errstate(all="ignore"), bar:
-        floor = _floor(system)
+        floor = _floor(system, negligible=1e-4)
         point, level = floor.plateau, request.level or floor.level
         if level >= point.error:
             raise InputError(f"level must be below the plateau's error, {point.error:.4g}.")
         grown = escape.growth(point)
         variables: dict[str, Any] = {}
-        if level <= floor.error:
+        if point.reached and level <= floor.error:
             times = np.full(request.samples, np.inf)
         elif len(grown.jacobian) == 1 and point.reached and model.start is None:
             A, variance = (
@@ -130,24 +130,23 @@ def predict_escape(
         "mean_time": ((), times.mean(), "mean escape time"),
         "std_time": ((), spread, "standard deviation of the escape time"),
         "level": ((), level, "error below which a run has escaped"),
-        "final_error": ((), floor.error, "lowest error past the plateau; 0 if under 2% of it"),
+        "final_error": ((), floor.error, "lowest error past the plateau; 0 if under 1e-4 of it"),
         "rate": ((), grown.rate, "fastest growth rate at the fixed point"),
     }
     result = _dataset(variables, provenance("committee", "predict_escape", model, dict(request)))
-    ends = f"The error falls from {point.error:.3g} to {floor.error:.3g}"
-    if request.level is None and not floor.halves:
-        warn(result, f"{ends}, and so never clearly halves. The level is midway: {level:.3g}.")
+    for note in floor.notes() if request.level is None else ():
+        warn(result, note)
     if never := np.isinf(times).sum():
         warn(
             result,
-            f"{never} of {len(times)} samples never get below the level {level:.3g}. {ends} at "
-            "best; choose a higher level between the two.",
+            f"{never} of {len(times)} samples never get below the level {level:.3g} in time. "
+            f"{floor.fall} at best; choose a higher level between the two.",
         )
     elif clearance < _CLEAR:
         warn(
             result,
-            f"{ends}, and the level {level:.3g} is only {clearance:.1f} standard deviations from "
-            "one of these. Runs cross it by chance, earlier than predicted. Raise n_inputs.",
+            f"{floor.fall}, and the level {level:.3g} is only {clearance:.1f} standard deviations "
+            "from one of these. Runs cross it by chance, earlier than predicted. Raise n_inputs.",
         )
     if (size := np.sqrt(abs(np.trace(grown.source)) / (2 * grown.rate) / request.n_inputs)) > 0.1:
         warn(
@@ -158,20 +157,21 @@ def predict_escape(
     return result
 
 
-def default_level(model: Model) -> float:
-    """Return the level that `predict_escape` takes, for any activation."""
+def default_level(model: Model) -> tuple[float, list[str]]:
+    """Return the level that `predict_escape` takes, for any activation, and its warnings."""
     with blas().limit(limits=1), np.errstate(all="ignore"):
-        return _floor(system_of(model)).level
+        floor = _floor(system_of(model), negligible=0.4)  # enough to tell that it halves
+    return floor.level, floor.notes()
 
 
-def _floor(system: System) -> beyond.Floor:
+def _floor(system: System, negligible: float) -> beyond.Floor:
     point = fixed_points.find(system, None)
     if not point.unstable()[0].size:
         raise InputError(
             f"There is no plateau to escape from: the solution goes straight to a stable "
             f"fixed point, with the error {point.error:.3g}."
         )
-    if (floor := beyond.floor(point)).error > 0.99 * point.error:
+    if (floor := beyond.floor(point, negligible)).error > 0.99 * point.error:
         raise InputError(
             f"Runs leave the fixed point, but their error stays at {point.error:.3g} or above, "
             "so no level marks an escape."

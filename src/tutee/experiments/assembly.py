@@ -47,9 +47,9 @@ def assemble(
         parts = {index: point[group] for index, point in points.items() if group in point}
         stack = _Stack(grid.shape, dims, parts)
         attrs = _shared([part["attrs"] for part in parts.values()])
-        if "provenance" not in attrs and "provenance" in next(iter(parts.values()))["attrs"]:
-            models = [json.loads(part["attrs"]["provenance"])["model"] for part in parts.values()]
-            first, *others = models
+        records = [part["attrs"].get("provenance") for part in parts.values()]
+        if "provenance" not in attrs and all(records):
+            first, *others = (json.loads(record)["model"] for record in records)
             same = {k: v for k, v in first.items() if all(v == other.get(k) for other in others)}
             attrs["shared_model"] = json.dumps(same)
         attrs.pop("warnings", None)  # the group "sweep" has each point's

@@ -34,6 +34,8 @@ class Optimum:
     synapses: float | None = None
     interval: tuple[float, float] | None = None
     method: Literal["fit", "parabola"] | None = None
+    caveats: str = ""
+    """The sentences of `statement` that put a minimum in doubt."""
 
     @property
     def found(self) -> bool:
@@ -114,6 +116,7 @@ def measure_optimum(
         best,
         (low, high),
         chosen,
+        aside.strip(),
     )
 
 

@@ -14,7 +14,7 @@ from tutee._ranges import spread
 from tutee.committee.comparison import compare
 from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
-from tutee.plots.given import either
+from tutee.plots.given import either, optional
 
 __all__ = ["correction", "error", "escape_times", "figure", "overlaps", "principal_direction"]
 
@@ -201,13 +201,16 @@ def escape_times(
     predicted: xr.Dataset | None, measured: xr.DataArray | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw the share of runs still on the plateau, from `predict_escape` and `escape_times`."""
-    ax = style.axes_or_current(ax)
+    ax, predicted = (
+        style.axes_or_current(ax),
+        optional(predicted, ("sample", "replica"), "predicted"),
+    )
     samples = {
         "predicted": (None if predicted is None else predicted.get("escape_time"), style.VERMILION),
         "simulated": (measured, style.BLUE),
     }
     for label, (given, colour) in samples.items():
-        if given is not None:
+        if given is not None and given.notnull().any():
             times = np.sort(given.values[~np.isnan(given.values)])
             ended = np.append(0, times[np.isfinite(times)])
             left = 1 - np.arange(len(ended)) / max(len(times), 1)
@@ -224,6 +227,7 @@ def figure(
 ) -> Figure:
     """Return the figure that ``tutee run`` draws; `escape` is the stored group of that name."""
     theory, runs, given = _either(theory, runs, "error")
+    escape = optional(escape, ("sample", "replica"), "escape")
     names = [name for name in ("task_error", "R", "Q", "student_output") if has(given, name)]
     corrected = theory is not None and "trusted" in theory
     whole, axes = style.grid(1 + bool(escape) + corrected + len(names))

@@ -12,8 +12,7 @@ from tutee._padding import one_point
 
 def either(theory: Any, runs: Any, name: str, own: Container[str]) -> tuple[Any, Any, xr.Dataset]:
     """Return both results as single points, and the first that has `name`."""
-    theory = None if theory is None else one_point(theory, own, "theory")
-    runs = None if runs is None else one_point(runs, own, "runs")
+    theory, runs = optional(theory, own, "theory"), optional(runs, own, "runs")
     if theory is not None and "diverged" in theory:
         raise InputError("The first argument is the theory. For a simulation alone, give None.")
     for dim in ("alpha", "network"):
@@ -23,3 +22,9 @@ def either(theory: Any, runs: Any, name: str, own: Container[str]) -> tuple[Any,
         if given is not None and has(given, name):
             return theory, runs, given
     raise InputError(f"This panel needs a prediction or a simulation that has {name}.")
+
+
+def optional(result: Any, own: Container[str], key: str) -> Any:
+    """Return one point, or None if nothing is given or a sweep has only padding there."""
+    point = None if result is None else one_point(result, own, key)
+    return point if point is not None and any(x.notnull().any() for x in point.values()) else None

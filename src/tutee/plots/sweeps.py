@@ -1,5 +1,6 @@
 """Panels for sweeps of either family. Each takes the group ``outcome``."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ from tutee.plots import style
 __all__ = ["curves", "figure", "heat_map"]
 
 _MOST_SLICES, _MOST_TICKS = 3, 8
-_BARS = ("standard_error", "low", "high")
+_NOT_SERIES = ("standard_error", "low", "high", "level")
 _FLOOR = 1e-15  # smaller errors are rounding
 
 
 def _series(outcome: xr.Dataset) -> list[str]:
-    return [str(name) for name in outcome.data_vars if name not in _BARS]
+    return [str(name) for name in outcome.data_vars if name not in _NOT_SERIES]
 
 
 def _values(outcome: xr.Dataset, dim: str) -> tuple[str, Any]:
@@ -154,7 +155,7 @@ def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Fig
         at = dict(zip(rest, np.unravel_index(number, shape) if rest else (), strict=True))
         part = outcome.isel(at)
         ax = curves(part, x, *others[:1], ax=axes.pop(0))
-        style.heading(ax, _place(outcome, at) + f" (slice {number + 1} of {total})" * bool(rest))
+        style.heading(ax, _place(outcome, at))
         for name in maps:
             heat_map(part, name, x, others[0], ax=axes.pop(0))
     if answers:
@@ -174,4 +175,9 @@ def _longest_first(outcome: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
 
 def _place(outcome: xr.Dataset, at: dict[str, Any]) -> str:
     settings = ((*_values(outcome, dim), n) for dim, n in at.items())
-    return ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)
+    text = ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)
+    if not at:
+        return ""
+    shape = [outcome.sizes[dim] for dim in at]
+    number = np.ravel_multi_index(tuple(at.values()), shape)
+    return textwrap.fill(f"{text} (slice {number + 1} of {np.prod(shape)})", 36)

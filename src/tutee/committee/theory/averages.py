@@ -15,6 +15,8 @@ class Products(ABC):
 
     tolerance = 1e-11
     """The tolerance at which the N → ∞ equations are solved."""
+    largest_overlap = 1e6
+    """Fixed points are sought until the overlaps have grown by this factor."""
 
     @abstractmethod
     def products(self, C: Array) -> Array:

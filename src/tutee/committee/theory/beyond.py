@@ -11,11 +11,8 @@ from tutee.committee.theory.drift import Equations
 from tutee.committee.theory.fixed_points import FixedPoint
 from tutee.committee.theory.fluctuations import fluctuations
 
-HORIZON = 300
-"""In units of the fastest growth time; later counts as never."""
-
-_NEGLIGIBLE = 0.02  # of the plateau's error
 _NUDGE, _MOST_STEPS = 1e-3, 5000
+_LONGEST = 1e6  # in units of the fastest growth time; steps at rest cost little
 
 
 class Floor(NamedTuple):
@@ -36,6 +33,16 @@ class Floor(NamedTuple):
         """The default: half the plateau's error, or failing that, half of the way down."""
         return (self.plateau.error + (0 if self.halves else self.error)) / 2
 
+    @property
+    def fall(self) -> str:
+        """The start of a sentence."""
+        return f"The error falls from {self.plateau.error:.3g} to {self.error:.3g}"
+
+    def notes(self) -> list[str]:
+        """Return the warning that goes with the default level, if any."""
+        midway = f"{self.fall}, and so never clearly halves. The level is midway: {self.level:.3g}."
+        return [] if self.halves else [midway]
+
     def clearance(self, level: float, n_inputs: int) -> float:
         """Return by how many deviations of a run's error a level clears both ends; erf only."""
         ends: list[FixedPoint | Floor] = [self.plateau, self] if self.error else [self.plateau]
@@ -55,20 +62,24 @@ def _error_variance(equations: Equations, state: Array) -> float:
     return max(gradient @ S @ gradient, 1e-300)
 
 
-def floor(point: FixedPoint) -> Floor:
-    """Follow both signs of some unstable directions, until the error is negligible or at rest."""
+def floor(point: FixedPoint, negligible: float) -> Floor:
+    """Follow the solution, if it leaves, and both signs of some unstable directions, to rest.
+
+    The search ends at an error of `negligible` times the plateau's.
+    """
     equations, U = point.equations, point.unstable()[0]
-    stop = HORIZON / np.linalg.eigvals(point.jacobian).real.max()
+    stop = _LONGEST / np.linalg.eigvals(point.jacobian).real.max()
     mixes = np.random.default_rng(0).standard_normal((min(U.shape[1], 2), U.shape[1]))
     lowest = Floor(point, point.error, point.state)
-    for mix in (*mixes, *-mixes):
-        start = point.state + _NUDGE * U @ mix / np.linalg.norm(mix)
+    nudges = [_NUDGE * U @ mix / np.linalg.norm(mix) for mix in (*mixes, *-mixes)]
+    for nudge in [point.miss] * (not point.reached) + nudges:
+        start = point.state + nudge
         solver = LSODA(
             lambda _, x: equations.at(0.0, x).drift, 0, start, stop, rtol=1e-6, atol=1e-8
         )
         for _ in range(_MOST_STEPS):
             solver.step()
-            if (error := equations.at(0.0, solver.y).errors[0]) < _NEGLIGIBLE * point.error:
+            if (error := equations.at(0.0, solver.y).errors[0]) < negligible * point.error:
                 return Floor(point, 0.0, solver.y)
             if error < lowest.error:
                 lowest = Floor(point, error, solver.y.copy())

@@ -13,12 +13,12 @@ from scipy.special import erfcinv, ndtri
 from tutee._progress import Progress
 from tutee._settings import Array
 from tutee.committee.theory import corrections, flow, limit
-from tutee.committee.theory.beyond import HORIZON
 from tutee.committee.theory.fixed_points import FixedPoint
 from tutee.committee.theory.fluctuations import fluctuations
 
 _NUDGE = 1e-4
 _LINEAR = 3e-3  # a displacement that is safely small
+_HORIZON = 300  # in units of the fastest growth time; later counts as never
 _LARGEST_VARIANCE = 1e7  # by then the growth of S has long been purely exponential
 
 
@@ -61,7 +61,7 @@ def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar:
     equations = grown.point.equations
     step = flow.natural_step(equations.system, equations.stage)
     times, waiting = np.full(len(states), np.inf), np.arange(len(states))
-    before, end = None, alpha + HORIZON / grown.rate
+    before, end = None, alpha + _HORIZON / grown.rate
     while len(waiting) and alpha < end:
         terms = equations.at_many(alpha, states)
         height = np.log(np.maximum(terms.errors[0], 1e-300) / level)

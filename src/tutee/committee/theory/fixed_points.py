@@ -98,12 +98,14 @@ def _rests(equations: Equations) -> Iterator[tuple[float, Array]]:
     system = equations.system
     unit = flow.natural_step(system, equations.stage)
     still = 100 * averages_for(system).tolerance / unit
+    runaway = averages_for(system).largest_overlap * max(1, system.C.max())
     slowest, falling = (0.0, system.start), True
     speed = np.linalg.norm(equations.at(0.0, system.start).drift)
     for step in islice(limit.steps(system, 1e9 * unit), _MOST_STEPS):
         if speed < still:
             break
-        state = step.curve(step.stop)
+        if abs(state := step.curve(step.stop)).max() > runaway:
+            return
         speed, before = np.linalg.norm(equations.at(step.stop, state).drift), speed
         if falling and speed > before and slowest[0] > 0:
             yield slowest

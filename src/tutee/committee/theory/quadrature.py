@@ -78,6 +78,8 @@ def _plane(rho: float, level: float, even: bool) -> tuple[Array, Array, Array]:
 class Quadrature(Averages):
     """The averages of tanh, or of a tabulated activation."""
 
+    largest_overlap = float(_FINEST**2)  # the rules do not grow beyond it
+
     def __init__(self, kind: int, table: Array, refinement: float = 1) -> None:
         self._kind, self._table, self._refinement = kind, table, refinement
         (g, mirrored), slopes = evaluate(kind, table, np.outer([1, -1], np.linspace(1e-9, 8, 4001)))

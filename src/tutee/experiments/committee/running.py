@@ -116,7 +116,10 @@ def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dat
         notes.append(str(reason))
     try:
         if runs is not None:
-            found["level"] = level = level or default_level(model)
+            if level is None:
+                level, midway = default_level(model)
+                notes += midway
+            found["level"] = level
             found["measured"] = committee.escape_times(runs, level=level)
             kept = warnings_in(found.attrs) + warnings_in(found.measured.attrs)
             found.attrs["warnings"] = "\n".join(kept)

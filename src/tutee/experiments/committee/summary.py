@@ -72,6 +72,8 @@ def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
         )
         found["simulated"] = mean.assign_attrs(long_name="simulation")
         found["standard_error"] = error.assign_attrs(long_name="std. error")
+    if found:
+        found["level"] = escape.level.assign_attrs(long_name="level")
     about = {"quantity": "mean escape time", "infinite": "some never escape", "scale": "linear"}
     return xr.Dataset(found, attrs=about)
 

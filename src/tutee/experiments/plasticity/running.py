@@ -119,6 +119,8 @@ def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
         # Also as a variable: a sweep keeps only the attributes that all its points share.
         about = {"long_name": LONG_NAMES["measured_interval"]}
         runs["measured_interval"] = ("end", np.array(best.interval), about)
+    if best.caveats:
+        warn(runs, f"The measured best size is in doubt. {best.caveats}")
     return runs
 
 
