@@ -177,6 +177,7 @@ def test_examples_are_valid(path):
         ("barber-adaptive", ["holds", "holds", "holds in part", "holds in part"]),
     ],
 )
+@pytest.mark.statistical
 def test_reproduce(tmp_path, capsys, name, verdicts):
     assert tutee("reproduce", name, "--out", tmp_path) == 0
     lines = capsys.readouterr().out.splitlines()

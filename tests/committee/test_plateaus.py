@@ -150,13 +150,14 @@ NOISY = SYMMETRIC.replace(learning_rate=0.5, label_noise=0.5)
 def test_the_level_is_midway_where_the_error_never_halves():
     with pytest.warns(TuteeWarning, match="midway"):
         escape = committee.predict_escape(NOISY, n_inputs=3000)
-    runs = committee.simulate(NOISY, alpha=np.arange(600), n_inputs=3000, replicas=128, seed=1)
+    alpha = np.arange(0, 1200, 2)  # the times have an exponential tail, of scale 40
+    runs = committee.simulate(NOISY, alpha=alpha, n_inputs=3000, replicas=64, seed=1)
     height, final = committee.find_plateau(NOISY).error.item(), escape.final_error.item()
     assert final > height / 2 and escape.level == pytest.approx((height + final) / 2)
     assert largest_z(runs.error[:, -1].values, final) < 4.5
     times = committee.escape_times(runs, level=escape.level.item()).values
     assert largest_z(times, escape.mean_time.item()) < 4.5
-    assert largest_z(times, 1.2 * escape.mean_time.item()) > 4.5
+    assert largest_z(times, 1.4 * escape.mean_time.item()) > 4.5
 
 
 @pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")

@@ -57,7 +57,8 @@ def test_one_students_initial_errors_are_replicas():
 
 @pytest.mark.statistical
 def test_an_optimum_says_if_errors_still_fall():
-    early, late = (simulate(LINEAR, cycles=n, replicas=16, seed=1) for n in (60, 3000))
+    quiet = LINEAR.replace(rule=Rule(gamma1=0.1, gamma2=0.5, gamma3=0.03))  # it starts far off
+    early, late = (simulate(quiet, cycles=n, replicas=16, seed=1) for n in (60, 3000))
     assert "still falling" in str(plasticity.measure_optimum(early))
     assert "still falling" not in str(plasticity.measure_optimum(late))
 

@@ -39,6 +39,7 @@ def run_file(folder, contents):
     return output, store.read(folder / "out").groups
 
 
+@pytest.mark.statistical
 def test_the_template_sets_prediction_beside_measurement(tmp_path):
     output, groups = run_file(
         tmp_path, template("plasticity").replace("replicas = 64", "replicas = 16")
@@ -135,7 +136,7 @@ def test_the_examples_are_valid():
 SMALL = {
     "raman-2": ({"examples": 30}, {"replicas": 2, "cycles": [0, 100]}, {}),
     "raman-4": ({"examples": 200}, {"replicas": 2}, {0: "does not hold", 2: "holds"}),
-    "raman-6-linear": ({}, {"replicas": 8}, {1: "does not hold", 4: "holds", 5: "holds"}),
+    "raman-6-linear": ({}, {"replicas": 20}, {1: "does not hold", 4: "holds", 5: "holds"}),
     "raman-6-sigmoid": ({"examples": 30}, {"replicas": 2, "cycles": 100}, {}),
     "raman-s1": ({}, {"replicas": 12}, {0: "does not hold", 1: "holds", 2: "holds"}),
     "raman-s2": ({}, {"replicas": 6}, {0: "does not hold", 1: "holds", 7: "holds"}),
@@ -144,11 +145,12 @@ SMALL = {
         {"replicas": 4, "cycles": [0, 50]},
         {2: "does not hold", 3: "holds"},
     ),
-    "raman-scaling": ({"examples": 100}, {"replicas": 6}, {2: "does not hold", 4: "holds"}),
+    "raman-scaling": ({"examples": 100}, {"replicas": 24}, {2: "does not hold", 4: "holds"}),
 }
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOGUE if name.startswith("raman")])
+@pytest.mark.statistical
 def test_published_experiments_are_judged_from_their_stored_results(name, tmp_path):
     model, run, verdicts = SMALL[name]
     paper = published(name)
