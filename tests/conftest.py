@@ -1,5 +1,10 @@
+import signal
+
 import numpy as np
 from hypothesis import HealthCheck, settings
+
+# A shell's background job ignores Ctrl-C, and the tests that end a run with it would never return.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Seeded, and patient with the first call of a compiled function.
 settings.register_profile(

@@ -9,8 +9,8 @@ from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR, Correcti
 from tutee.committee.theory.limit import Breakdown, Path
 
 _LARGEST_VARIANCE = 1e12  # past it `min_inputs` is reported as infinite
-# A correlation whose variance exceeds both of these has drifted, not just jittered. Among 173 random
-# models, every trusted error that was clearly over 3% off had passed them.
+# A correlation whose variance exceeds both of these has drifted, not just jittered. Among 173
+# random models, every trusted error that was clearly over 3% off had passed them.
 _WIDE_SCALED, _WIDE = 2.5, 0.1**2  # before and after division by N
 _PROBES = np.linspace(0, 1, 5)[1:]  # where in each step the trust is checked
 
