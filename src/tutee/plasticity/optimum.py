@@ -80,7 +80,8 @@ def measure_optimum(
         raise InputError(f"runs is reduced. {NEEDS_REPLICAS} Simulate without reduce.")
     if of not in runs or set(runs[of].dims) != {"network", "replica"}:
         raise InputError(f'of = "{of}" must be in runs, with the dimensions network and replica.')
-    runs = runs.sortby("synapses")
+    curve = of.removeprefix("final_")
+    runs = runs[[name for name in (of, curve) if name in runs]].sortby("synapses")
     errors = runs[of].transpose("replica", "network").values
     sizes = runs.synapses.values.astype(int)
     finite = np.isfinite(errors).all(axis=0)
@@ -92,7 +93,7 @@ def measure_optimum(
             f"and {_LEAST_REPLICAS} replicas.{aside}"
         )
     means = errors.mean(axis=0)
-    aside += _still_falling(runs.get(of.removeprefix("final_")), finite)
+    aside += _still_falling(runs.get(curve), finite)
     if method != "fit" and not _dips(errors, request.confidence):
         lowest = sizes[means.argmin()]
         where = {sizes[0]: "the smallest", sizes[-1]: "the largest"}.get(lowest)

@@ -213,7 +213,7 @@ def escape_times(
         if given is not None and given.notnull().any():
             times = np.sort(given.values[~np.isnan(given.values)])
             ended = np.append(0, times[np.isfinite(times)])
-            left = 1 - np.arange(len(ended)) / max(len(times), 1)
+            left = 1 - np.arange(len(ended)) / len(times)
             never = f", {len(times) + 1 - len(ended)} of {len(times)} never" * bool(left[-1])
             ax.step(ended, left, where="post", color=colour, label=label + never)
     ax.set(xlabel=_TIME_LABELS["alpha"], ylabel="share still on the plateau", ylim=(0, 1.03))

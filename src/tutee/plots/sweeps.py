@@ -174,10 +174,10 @@ def _longest_first(outcome: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
 
 
 def _place(outcome: xr.Dataset, at: dict[str, Any]) -> str:
-    settings = ((*_values(outcome, dim), n) for dim, n in at.items())
-    text = ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)
     if not at:
         return ""
+    settings = ((*_values(outcome, dim), n) for dim, n in at.items())
+    text = ", ".join(f"{label} = {_text(values.tolist()[n])}" for label, values, n in settings)
     shape = [outcome.sizes[dim] for dim in at]
     number = np.ravel_multi_index(tuple(at.values()), shape)
     return textwrap.fill(f"{text} (slice {number + 1} of {np.prod(shape)})", 36)

@@ -43,7 +43,7 @@ class FiniteSize:
                 for alpha in np.union1d(probes, self.alpha[done:reached]):
                     correction = span.at(alpha)
                     self._judge(alpha, correction, span.task)
-                    self._watch_spread(alpha, correction, path(alpha))
+                    self._watch_spread(alpha, correction, path)
                     if done < reached and alpha == self.alpha[done]:
                         self._record(done, correction)
                         done += 1
@@ -65,11 +65,11 @@ class FiniteSize:
             ).item()
         self._needed, self._last = max(self._needed, needed), (alpha, needed)
 
-    def _watch_spread(self, alpha: float, correction: Correction, state: Array) -> None:
+    def _watch_spread(self, alpha: float, correction: Correction, path: Path) -> None:
         """Note when runs first differ so much that terms beyond 1/N can outgrow the shift."""
         system, limit = self.system, max(_WIDE_SCALED, _WIDE * self.n_inputs)
         if alpha < self._wide_from and self._largest_variance > limit:
-            scale = 1 + system.unpack(state)[0].diagonal()
+            scale = 1 + system.unpack(path(alpha))[0].diagonal()
             variances = correction.covariance.diagonal()[: len(system.rows)]
             if (variances > limit * scale[system.rows] * scale[system.columns]).any():
                 self._wide_from = alpha
