@@ -17,6 +17,7 @@ OUT = Path(__file__).parents[1] / "results" / "verification"
 SECTIONS = {
     "committee": "Committee machines: theory against simulation, engine against engine",
     "plasticity": "Noisy plasticity: reference ensembles and acceptance limits",
+    "trust": "The promise of trusted, on random models",
     "generator": "The random numbers",
     "faults": "Planted faults",
     "claims": "Published claims",

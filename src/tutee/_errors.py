@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import reprlib
 from collections.abc import Iterable
 
 
@@ -23,6 +24,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
         return f'Closest: "{by_folded[close[0]]}".'
     return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def brief(value: object) -> str:
+    """Return a value as it would be typed, shortened to fit in a message."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python declines to write out thousands of digits
+        return "a number with thousands of digits"
 
 
 def printable(text: str) -> str:

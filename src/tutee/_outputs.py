@@ -1,5 +1,6 @@
 """What the commands leave behind: the result, the figure, the report and the printed summary."""
 
+import io
 import json
 import warnings
 from dataclasses import replace
@@ -7,11 +8,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import matplotlib.style
 import rich.table
 from matplotlib.figure import Figure
 from rich import box
-from rich.console import Console
 
+from tutee._console import Console
 from tutee._errors import printable
 from tutee.experiments import store, summaries
 from tutee.experiments.families import Table
@@ -25,37 +27,51 @@ _MOST_PRINTED, _MOST_REPORTED = 12, 1000  # warnings
 
 def deliver(folder: Path, result: store.Result, *, pdf: bool) -> None:
     """Store a new result, before anything else can fail, and present it."""
-    if name := result.attrs.get("published"):
-        claims = [claim._asdict() for claim in published(name).judge(result.groups)]
-        result = replace(result, attrs=result.attrs | {"claims": json.dumps(claims)})
-    present(folder, result, pdf=pdf, written=(store.write(folder, result),))
+    pdf = pdf or (folder / store.PDF).exists()
+    try:
+        if name := result.attrs.get("published"):
+            claims = [claim._asdict() for claim in published(name).judge(result.groups)]
+            result = replace(result, attrs=result.attrs | {"claims": json.dumps(claims)})
+    finally:
+        path = store.write(folder, result)
+    present(folder, result, pdf=pdf, written=(path,))
 
 
 def present(
     folder: Path, result: store.Result, *, pdf: bool, written: tuple[Path, ...] = ()
 ) -> None:
     """Print the summary, draw the figure and write the report."""
+    ours = store.identity(folder)
     claims = json.loads(result.attrs.get("claims", "[]"))
     tables, notes = [] if claims else summaries.tables(result), summaries.warnings(result)
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console()
     if not console.is_terminal:
         console.width = 200  # a file has no edge at which to fold a table
     _print(console, result, claims, tables, notes)
 
-    figure = _draw(result)
-    # A PDF left by an earlier run is redrawn, so that it never shows another result.
-    for suffix in ("png", "pdf")[: 1 + (pdf or (folder / "figure.pdf").exists())]:
-        with store.replacing(path := folder / f"figure.{suffix}") as scratch:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")  # the report has the title
-                save(figure, scratch, suffix)
-            if suffix == "png":
-                page = _report(result, scratch.read_bytes(), claims, tables, notes)
-        written += (path,)
-    with store.replacing(path := folder / "report.html") as scratch:
-        scratch.write_text(page, encoding="utf-8")
-    paths = printable(", ".join(map(str, (*written, path))))
+    files = _images(result, pdf=pdf or (folder / store.PDF).exists())
+    files[store.REPORT] = _report(result, files[store.PNG], claims, tables, notes).encode()
+    for name, contents in files.items():
+        if store.identity(folder) != ours:
+            console.print("Another run has since stored its result here, and will draw that.")
+            break
+        with store.replacing(folder / name) as scratch:
+            scratch.write_bytes(contents)
+        written += (folder / name,)
+    paths = printable(", ".join(map(str, written)))
     console.print(f"Seed {result.attrs['seed']}. Wrote {paths}", soft_wrap=True)
+
+
+def _images(result: store.Result, *, pdf: bool) -> dict[str, bytes]:
+    """Return the figure's files by name, drawn alike whatever the user's matplotlibrc says."""
+    images = {}
+    with matplotlib.style.context("default"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the report has the title
+        figure = _draw(result)
+        for name in (store.PNG, store.PDF) if pdf else (store.PNG,):
+            save(figure, stream := io.BytesIO(), name.rpartition(".")[2])
+            images[name] = stream.getvalue()
+    return images
 
 
 def _draw(result: store.Result) -> Figure:

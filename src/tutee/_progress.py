@@ -1,14 +1,19 @@
 """Progress of long computations, on standard error. Short ones show nothing."""
 
 import time
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Self
+from typing import Self, TypeVar
 
 from rich import progress
-from rich.console import Console
+
+from tutee._console import Console, tell
+
+Item = TypeVar("Item")
 
 _QUIET_SECONDS = 2.0
 _LOG_SECONDS = 10.0
+_ANNOUNCED_SECONDS = 60.0
 
 _OUTERMOST: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
@@ -16,11 +21,12 @@ _OUTERMOST: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 class Progress:
     """A bar on a terminal or in a notebook; an occasional line in a log file.
 
-    One that is entered within another shows nothing itself, and moves the outer one.
+    One that is entered within another shows nothing itself, and moves the outer one. Work of
+    unknown length has no total, and only shows that it goes on.
     """
 
-    def __init__(self, label: str, total: float, *, shown: bool = True) -> None:
-        self._label, self._total, self._shown = label, total, shown and total > 0
+    def __init__(self, label: str, total: float | None, *, shown: bool = True) -> None:
+        self._label, self._total, self._shown = label, total, shown and total != 0
         self._due = time.monotonic() + _QUIET_SECONDS
         self._bar: progress.Progress | None = None
         self._outer: Progress | None = None
@@ -41,18 +47,37 @@ class Progress:
         self._done, self._next_step = done, next_step
         if (outer := self._outer) is None:
             self._show(done)
-        elif self._total:
-            outer._show(outer._done + outer._next_step * done / self._total)
+        else:
+            outer._show(outer._done + (outer._next_step * done / self._total if self._total else 0))
+
+    def pulse(self) -> None:
+        """Show that the work goes on."""
+        self.update(self._done, next_step=self._next_step)
+
+    def track(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Yield the items, each of which counts as 1 of the total."""
+        for done, item in enumerate(items):
+            self.update(done, next_step=1)
+            yield item
+
+    def announce(self, seconds: float, remedy: str) -> None:
+        """Say now that the work will take about so long, if that is minutes."""
+        if self._shown and seconds >= _ANNOUNCED_SECONDS:
+            amount = f"{seconds / 3600:.0f} h" if seconds > 7200 else f"{seconds / 60:.0f} min"
+            tell(f"{self._label}: this will take roughly {amount}. {remedy}")
 
     def _show(self, done: float) -> None:
         if self._bar is not None:
             self._bar.update(self._bar.task_ids[0], completed=done)
         elif self._shown and time.monotonic() >= self._due:
-            console = Console(stderr=True, markup=False, highlight=False)
+            console = Console(stderr=True)
             if console.is_terminal or console.is_jupyter:
-                self._bar = progress.Progress(console=console, transient=True)
+                self._bar = progress.Progress(  # a redirection would outlive overlapping bars
+                    console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+                )
                 self._bar.add_task(self._label, total=self._total, completed=int(done))
                 self._bar.start()
             else:
-                console.print(f"{self._label}: {min(done / self._total, 1):.0%}")
+                state = f"{min(done / self._total, 1):.0%}" if self._total else "still working"
+                console.print(f"{self._label}: {state}")
                 self._due = time.monotonic() + _LOG_SECONDS

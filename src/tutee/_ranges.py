@@ -33,9 +33,17 @@ class Range(Settings):
         return self
 
     def values(self) -> Array:
-        """Return the values."""
+        """Return the values, as one would type them: 0.3, and not 0.30000000000000004."""
         spaced = np.geomspace if self.spacing == "log" else np.linspace
-        return spaced(self.start, self.stop, self.count)
+        return as_typed(spaced(self.start, self.stop, self.count))
+
+
+def as_typed(values: Array) -> Array:
+    """Replace each value that is a decimal of up to twelve digits, but for rounding, by it."""
+    size = np.abs(values).clip(1e-10, 1e11)  # the powers of ten below are then exact
+    scale = 10.0 ** (11 - np.floor(np.log10(size)))
+    short = np.rint(values * scale) / scale
+    return np.where(abs(short - values) <= 2e-15 * abs(values), short, values)
 
 
 def spread(count: int, most: int) -> Any:

@@ -22,7 +22,10 @@ FORMAT_VERSION = 1
 """The layout of datasets and of ``result.nc``; see docs/files.md."""
 
 NUMERICS_VERSION = 1
-"""Part of a sweep point's key. Raise it whenever the same settings give other numbers."""
+"""Part of every sweep point's key. Raise it only if all stored points are to be given up."""
+
+REVISION = 2
+"""Raise it whenever some settings come to give other numbers; see `experiments/points.py`."""
 
 _QUIET = ContextVar("quiet", default=False)
 
@@ -55,7 +58,7 @@ def provenance(family: str, verb: str, model: Settings, run: Mapping[str, Any]) 
 
 def warn(result: xr.Dataset | xr.DataArray, message: str) -> None:
     """Warn the caller of a verb, and keep the message, one line, with the result."""
-    result.attrs["warnings"] = "\n".join([*warnings_in(result.attrs), message])
+    result.attrs["warnings"] = "\n".join(dict.fromkeys([*warnings_in(result.attrs), message]))
     if not _QUIET.get():
         warnings.warn(message, TuteeWarning, stacklevel=3)
 

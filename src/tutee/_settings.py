@@ -2,11 +2,11 @@
 
 import hashlib
 import numbers
-import reprlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 from pydantic import (
     BaseModel,
@@ -15,10 +15,12 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    PrivateAttr,
     ValidationError,
 )
 
-from tutee._errors import InputError, suggest
+from tutee._errors import InputError, brief, suggest
+from tutee._labels import Axes, matched
 
 Array: TypeAlias = NDArray[np.float64]
 
@@ -32,15 +34,22 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
+    _axes: ClassVar[Axes] = {}
+    """The array arguments that are matched by name if they come with labels."""
+    _labelled: dict[str, xr.DataArray] = PrivateAttr(default_factory=dict)
+
     def __init__(self, /, **values: Any) -> None:
         known = type(self).model_fields
         for key in values:
             if key not in known:
                 raise InputError(f'There is no key "{key}". {suggest(key, known)}')
+        labelled = matched(values, self._axes)
         try:
-            super().__init__(**values)
+            super().__init__(**values | {key: array.values for key, array in labelled.items()})
         except ValidationError as error:
             raise InputError("\n".join(map(_explain, error.errors()))) from None
+        for key, array in labelled.items():  # with the checked copy in place of the user's numbers
+            self._labelled[key] = array.copy(data=getattr(self, key).reshape(array.shape))
 
     def given(self) -> dict[str, Any]:
         """Return the arguments that were given, without the defaults."""
@@ -48,7 +57,22 @@ class Settings(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """Return a checked copy with some arguments changed."""
-        return type(self)(**self.given() | changes)
+        return type(self)(**arguments_of(self) | changes)
+
+    # pydantic's own ways of making settings would skip every check.
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a copy; `update` is checked as by `replace`."""
+        return self.replace(**update) if update else super().model_copy(deep=deep)
+
+    def copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:  # type: ignore[override]
+        """The same as `model_copy`."""
+        return self.model_copy(update=update, deep=deep)
+
+    @classmethod
+    def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:
+        """The same as calling the class."""
+        return cls(**values)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.model_dump_json() == other.model_dump_json()
@@ -59,6 +83,11 @@ class Settings(BaseModel):
     def _fill(self, key: str, value: Any) -> None:
         """From a validator, set a default that depends on other fields."""
         self.__dict__[key] = value
+
+
+def arguments_of(settings: Settings) -> dict[str, Any]:
+    """Return the arguments that would make these settings again, with any labels they had."""
+    return settings.given() | settings._labelled
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
@@ -75,17 +104,19 @@ def _explain(problem: Mapping[str, Any]) -> str:
         name = problem["ctx"]["class_name"]
         kind = next(each for each in Settings.__subclasses__() if each.__name__ == name)
         keys = ", ".join(f"{k} = ..." for k, f in kind.model_fields.items() if f.is_required())
-        return f"{key} must be a table, {{ {keys} }}, not {reprlib.repr(problem['input'])}."
+        return f"{key} must be a table, {{ {keys} }}, not {brief(problem['input'])}."
     demand = problem["msg"].replace("Input should", "must", 1)
-    return f"{key} {demand}, not {reprlib.repr(problem['input'])}."
+    return f"{key} {demand}, not {brief(problem['input'])}."
 
 
 def _number(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+    if np.ma.is_masked(value):
+        raise ValueError("is masked. Give a number.")
+    if isinstance(value, np.ndarray | np.generic | xr.DataArray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         hint = " Remove the quotes if it is one." if isinstance(value, str) else ""
-        raise ValueError(f"must be a number, not {reprlib.repr(value)}.{hint}")
+        raise ValueError(f"must be a number, not {brief(value)}.{hint}")
     return value
 
 
@@ -94,12 +125,17 @@ def finite_array(value: Any, ndim: int) -> Array:
     wanted = {1: "a list of numbers, such as [1, 0.5]"}.get(
         ndim, "a list of equally long rows of numbers, such as [[1, 0], [0, 1]]"
     )
+    if np.ma.is_masked(value):
+        place = np.argwhere(value.mask)[0].tolist()
+        raise ValueError(f"has a masked entry at {place}. Fill it in, or leave its row out.")
+    if hasattr(value, "toarray"):
+        raise ValueError("is a sparse matrix. Give its toarray().")
     try:
         array = np.asarray(value)
     except ValueError:
         raise ValueError(f"must be {wanted}; its rows differ in length.") from None
     if array.dtype.kind not in "iuf" or array.ndim != ndim or array.size == 0:
-        raise ValueError(f"must be {wanted}, not {reprlib.repr(value)}.")
+        raise ValueError(f"must be {wanted}, not {brief(value)}.")
     array = np.array(array, dtype=np.float64, order="C")
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(array))[0].tolist()

@@ -15,8 +15,10 @@ import typer
 
 from tutee import InputError, TuteeWarning, __version__
 from tutee._errors import printable, suggest
+from tutee._interrupts import heeding_ctrl_c
 
 _UNCOLLECTED_SECONDS = 3
+_INTERRUPTED = 130  # the exit status after Ctrl-C
 
 app = typer.Typer(
     help="Predict and simulate how size and noise shape teacher-student learning.",
@@ -42,11 +44,13 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    warnings.simplefilter("ignore", TuteeWarning)  # the summary prints them
+    # The summary prints them.
+    context.with_resource(warnings.catch_warnings(action="ignore", category=TuteeWarning))
 
 
 @app.command()
@@ -65,10 +69,10 @@ def run(
     A sweep resumes from DIR. The exit status is 3 if some of its points failed or diverged.
     """
     from tutee import _outputs
-    from tutee.experiments import runs, summaries
+    from tutee.experiments import runs, store, summaries
     from tutee.experiments.file import read, within
 
-    out = out or Path("results", file.stem)
+    file, out = store.user_path(file), store.user_path(out or Path("results", file.stem))
     with within(f"{file}:"):
         result = runs.run(read(file).overridden(seed=seed, threads=threads), out, scheduler)
     name = printable(file.name.encode(errors="replace").decode())
@@ -103,7 +107,8 @@ def reproduce(
     from tutee.experiments.file import load
 
     document = load(published_file(name)).overridden(seed=seed, threads=threads)
-    experiment, out = document.experiment(), store.prepare(out or Path("results", name))
+    experiment = document.experiment()
+    out = store.prepare(store.user_path(out or Path("results", name)))
     attrs = document.attrs(experiment.run.seed) | {"published": name}
     attrs["command"] = f"tutee reproduce {name} --seed {attrs['seed']}" + " --full" * full
     _outputs.deliver(out, store.Result(paper.compute(experiment, full), attrs), pdf=pdf)
@@ -137,7 +142,14 @@ def plot(
     from tutee import _outputs
     from tutee.experiments import store
 
-    _outputs.present(folder, store.read(folder), pdf=pdf)
+    result = store.read(folder := store.user_path(folder))
+    try:
+        _outputs.present(folder, result, pdf=pdf)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{folder / store.RESULT} is damaged or incomplete, and cannot be drawn "
+            f"({type(error).__name__}: {error}). Run the experiment again."
+        ) from None
 
 
 @contextmanager
@@ -162,20 +174,35 @@ def _quick_start() -> Iterator[None]:
             del sys.modules[name]
 
 
+def _last_words(message: str) -> None:
+    """Print any message and flush. What no one reads is dropped, so that the exit status stands."""
+    for stream, text in ((sys.stdout, ""), (sys.stderr, message and f"{printable(message)}\n")):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def main() -> None:
     """Run the command line. Refused input exits with 2, a failure to write with 1."""
     # Summaries have Greek letters, and `tutee new > FILE` must give UTF-8 in any locale.
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.stdout is not None:
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    message = ""
     try:
-        with _quick_start():
+        with _quick_start(), heeding_ctrl_c():
             status = app()
     except (InputError, OSError, MemoryError) as error:
-        print(printable(str(error) or "Out of memory."), file=sys.stderr)
-        status = 2 if isinstance(error, InputError) else 1
+        message, status = str(error) or "Out of memory.", 2 if isinstance(error, InputError) else 1
     except SystemExit as end:
         status = end.code
-    if status == 130:  # Ctrl-C: do not wait for a thread that is compiling
-        kept = "Earlier results are untouched; a sweep resumes from its finished points."
-        print(f"Interrupted. {kept}", file=sys.stderr, flush=True)
-        os._exit(status)
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    if status == _INTERRUPTED:
+        _last_words(
+            "Interrupted. The folder keeps its last finished result, which `tutee plot` draws; "
+            "a sweep resumes from its finished points."
+        )
+        os._exit(status)  # without waiting for a thread that is compiling
+    _last_words(message)
     sys.exit(status)

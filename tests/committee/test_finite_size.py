@@ -7,7 +7,6 @@ import pytest
 from committee_cases import FIG1, FIG2, OPTIONS, largest_z, observables, state_of, with_option
 
 from tutee import TuteeWarning, committee
-from tutee.committee.comparison import contradiction
 
 SYMMETRIC = committee.Model(Q=0.2 * np.eye(2), R=np.zeros((2, 2)), learning_rate=1)
 
@@ -195,17 +194,3 @@ def test_a_ramp_of_a_few_examples_is_pointed_out():
     model = committee.Model(**FIG1, learning_rate={"alpha": [2, 2.0001], "rate": [0.1, 1.5]})
     with pytest.warns(TuteeWarning, match="fewer than 10 examples"):
         committee.predict(model, alpha=[3], n_inputs=100)
-
-
-@pytest.mark.statistical
-@pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
-def test_runs_that_drift_apart_under_a_small_shift_give_warnings():
-    start = {"students": 4, "variance": 0.2}
-    model = committee.Model(start=start, T=np.eye(3), learning_rate=0.5, synaptic_noise=0.2)
-    request = {"alpha": [0, 50, 700], "n_inputs": 200}
-    theory = committee.predict(model, **request)
-    runs = committee.simulate(model, **request, replicas=512, seed=1)
-    assert theory.trusted.all() and "higher orders" in theory.attrs["warnings"]
-    assert "at alpha = 700" in contradiction(theory, runs)
-    assert not contradiction(theory.isel(alpha=[0, 1]), runs.isel(alpha=[0, 1]))
-    assert "warnings" not in committee.predict(model, alpha=50, n_inputs=200).attrs

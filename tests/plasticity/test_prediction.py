@@ -107,7 +107,7 @@ def test_the_curve_is_the_stated_recursion():
 
 
 def test_the_curve_ends_at_the_steady_error():
-    found = predict(LINEAR, cycles=[0, 10**9])
+    found = predict(LINEAR.replace(pretraining=0), cycles=[0, 10**9])
     np.testing.assert_allclose(found.error, [[160_000, steady] for steady in found.steady_error])
 
 

@@ -1,14 +1,13 @@
 """How tutee compiles a function."""
 
-import hashlib
-import inspect
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit, types
 from numba.extending import intrinsic
+
+from tutee._interrupts import heeding_ctrl_c
+from tutee._kernels.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,14 +16,11 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk.
-
-    Numba renews its cache only when the function's own file changes, and would keep running
-    old copies of helpers from other files. So the cache's name includes a digest of every
-    compiled source that the function can reach.
-    """
-    function.__qualname__ += "_" + _digest(function.__module__.split(".")[1])
-    return njit(function, cache=True, nogil=True, **OPTIONS)
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = njit(function, nogil=True, **OPTIONS)
+    dispatcher._cache = cache_for(function)
+    dispatcher.compile = heeding_ctrl_c()(dispatcher.compile)
+    return dispatcher
 
 
 def helper(function: Function) -> Function:
@@ -54,12 +50,3 @@ def borrowed(typing: Any, value: Any) -> Any:
         return uncounted(value, values[0])
 
     return value(value), emit
-
-
-@cache
-def _digest(package: str) -> str:
-    here = Path(inspect.getfile(kernel)).parent
-    paths = {*here.glob("*.py"), *(here.parent / package).rglob("*.py")}
-    sources = (path.read_bytes() for path in sorted(paths))
-    compiled = b"".join(text for text in sources if b"numba" in text or b".compiler" in text)
-    return hashlib.sha256(compiled).hexdigest()[:8]

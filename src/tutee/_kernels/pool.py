@@ -22,11 +22,35 @@ def thread_count(requested: int | None) -> int:
 
 
 @cache
-def blas() -> ThreadpoolController:
-    """Return the handle on BLAS's own threads, which only slow small products down."""
+def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # the controller sees only libraries that are loaded
 
     return ThreadpoolController().select(user_api="blas")
+
+
+class _SingleThreadedBlas:
+    """Within it BLAS has no threads of its own, which only slow small products down.
+
+    The setting belongs to the whole process, so the last of any overlapping calls restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = _blas().limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+single_threaded_blas = _SingleThreadedBlas()
 
 
 def run_jobs(jobs: Iterable[Job], threads: int, progress: Progress) -> None:
@@ -46,7 +70,7 @@ def run_jobs(jobs: Iterable[Job], threads: int, progress: Progress) -> None:
                     return
 
     pool = ThreadPoolExecutor(threads, thread_name_prefix="tutee")
-    with blas().limit(limits=1), progress:
+    with single_threaded_blas, progress:
         try:
             running = {pool.submit(work, index) for index in range(threads)}
             while running:

@@ -76,3 +76,17 @@ def evaluate(kind: int, table: Array, u: Array) -> tuple[Array, Array]:
     g, slope = np.empty((2, u.size))
     look_up(table, u.ravel(), g, slope)
     return g.reshape(u.shape), slope.reshape(u.shape)
+
+
+def parity(kind: int, table: Array) -> int:
+    """Return p in g(−u) = p·g(u): −1 for an odd g, 1 for an even one, and otherwise 0."""
+    g, mirrored = evaluate(kind, table, np.outer([1, -1], np.linspace(0, 8, 99)))[0]
+    return next((p for p in (-1, 1) if abs(mirrored - p * g).max() < 1e-12), 0)
+
+
+def first_not_finite(table: Array) -> float | None:
+    """Return the u nearest to 0 at which a tabulated activation is not finite, if there is one."""
+    for piece, side in np.argwhere(~np.isfinite(table).all(axis=(2, 3)).T)[:1]:
+        octave, step = divmod(int(piece), PIECES_PER_OCTAVE)
+        return (2**octave * (1 + step / PIECES_PER_OCTAVE) - 1) * (-1 if side else 1)
+    return None

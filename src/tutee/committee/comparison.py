@@ -46,7 +46,7 @@ def contradiction(theory: xr.Dataset, runs: xr.Dataset) -> str:
         return ""
     at = off.argmax()
     return (
-        f"The runs contradict the 1/N theory where its own test trusts it: at alpha = "
+        f"The runs contradict the 1/N theory where it is marked as trusted: at alpha = "
         f"{found.alpha[at]:.4g} it gives {corrected[at]:.3g}, and they give {mean[at]:.3g} ± "
         f"{error[at]:.1g}. Higher orders matter at this N; believe the runs."
     )

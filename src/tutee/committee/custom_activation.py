@@ -81,24 +81,35 @@ _NODES = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2
 
 @lru_cache(maxsize=16)
 def _formula_samples(formula: str) -> Array:
+    return _formula_at(formula, _points())
+
+
+def _formula_at(formula: str, x: Array) -> Array:
     try:
-        tree = ast.parse(formula.strip(), mode="eval")
+        return _evaluate(ast.parse(formula.strip(), mode="eval").body, x) + np.zeros_like(x)
     except SyntaxError as error:
         raise ValueError(f"is not a formula in x: {error.msg}.") from None
-    return _evaluate(tree.body, x := _points()) + np.zeros_like(x)
+    except (RecursionError, MemoryError):  # the second is the parser's word for the first
+        raise ValueError("has too many terms in a row. Group them in brackets.") from None
+    except OverflowError:
+        raise ValueError("has a number that is too large to compute with.") from None
 
 
-def _samples(source: Any) -> Array:
+def _samples(source: Any, points: Array | None = None) -> Array:
+    """Return a function's values at some points; by default, at those of the table."""
+
     def at(x: float) -> float:
         try:
             return float(source(x))
         except (ArithmeticError, ValueError):
             return np.nan
+        except TypeError as error:
+            raise InputError(f"It must take one number and return one: {error}.") from None
 
     with np.errstate(all="ignore"):
         if isinstance(source, str):
-            return _formula_samples(source)
-        return np.vectorize(at, otypes=[float])(_points())
+            return _formula_samples(source) if points is None else _formula_at(source, points)
+        return np.vectorize(at, otypes=[float])(_points() if points is None else points)
 
 
 def _function_or_formula(source: Any) -> Any:
@@ -138,7 +149,7 @@ class Activation(Settings):
         for side, piece, part, node in np.argwhere(~np.isfinite(samples[:, near]))[:1]:
             name = ("function", "derivative")[part]
             raise InputError(f"{name} is not finite at x = {x[side, piece, node]:.4g}. Mend it.")
-        _check_derivative(x[:, near], samples[:, near, 0], samples[:, near, 1])
+        _check_derivative(self, x[:, near], samples[:, near, 0], samples[:, near, 1])
         with np.errstate(all="ignore"):
             self._table = np.ascontiguousarray(samples @ np.linalg.inv(np.vander(_NODES)).T)
         return self
@@ -151,18 +162,35 @@ class Activation(Settings):
         return f"<Python function {getattr(source, '__name__', '')}, table {digest}>"
 
 
-def _check_derivative(x: Array, g: Array, slope: Array) -> None:
+def _check_derivative(activation: Activation, x: Array, g: Array, slope: Array) -> None:
     """Refuse a derivative whose integral strays from the function."""
     order = np.argsort(x, axis=None)
     x, g, slope = (a.ravel()[order] for a in (x, g, slope))
     step, mean = np.diff(x), (slope[1:] + slope[:-1]) / 2
     measured = np.diff(g) / step
-    # Across a kink the true mean slope lies anywhere between the two ends.
-    allowed = abs(np.diff(slope)) / 2 + 1e-3 * (abs(mean) + abs(measured[abs(x[1:]) < 3]).max())
+    # Across a kink the true mean slope lies anywhere between the two ends. Where the slope turns,
+    # it lies beyond both, by less than the slope changes in the steps on either side.
+    change = np.pad(np.diff(slope), 1)
+    turn = np.where(change[:-2] * change[2:] < 0, np.maximum(abs(change[:-2]), abs(change[2:])), 0)
+    allowed = (abs(change[1:-1]) + turn) / 2
+    allowed += 1e-3 * (abs(mean) + abs(measured[abs(x[1:]) < 3]).max())
     excess = (abs(measured - mean) > allowed) / (1 + abs(x[1:]))
     if excess.any():
         i = excess.argmax()
+        if _fits_closely(activation, x[i], x[i + 1]):
+            raise InputError(
+                f"function bends too quickly near x = {x[i]:.3g} for its table, whose points are "
+                f"{step[i]:.1g} apart there. Scale x down in it, and the overlaps up."
+            )
         raise InputError(
             f"derivative is {mean[i]:.4g} near x = {x[i]:.3g}, where function has the slope "
             f"{measured[i]:.4g}. Give the derivative of a continuous function."
         )
+
+
+def _fits_closely(activation: Activation, start: float, stop: float) -> bool:
+    """Tell whether the derivative is right in an interval, when looked at far more finely."""
+    x = np.linspace(start, stop, 4001)
+    g, slope = _samples(activation.function, x), _samples(activation.derivative, x)
+    miss = np.diff(g) / np.diff(x) - (slope[1:] + slope[:-1]) / 2
+    return bool(abs(miss).max() <= 1e-3 * abs(slope).max())

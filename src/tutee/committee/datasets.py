@@ -33,7 +33,7 @@ LONG_NAMES = {
     "principal_direction": "unit eigenvector of the covariance's largest eigenvalue",
     "principal_variance": "largest eigenvalue of the covariance",
     "min_inputs": "input dimension that keeps the error's shift under 10% up to this time",
-    "trusted": "whether n_inputs reaches min_inputs",
+    "trusted": "whether the mean error of the runs lies within 10% of the prediction",
 }
 LONG_NAMES |= {
     f"{name}_shift": f"mean {LONG_NAMES[name]} minus its limit"

@@ -1,13 +1,14 @@
 """The description of a student, a teacher and the learning rule."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter, model_validator
 
-from tutee._errors import InputError, suggest
+from tutee._errors import InputError, brief, suggest
+from tutee._labels import ROWS, Axes
 from tutee._settings import Array, Count, Data, Matrix, NonNegative, Settings, Vector
 from tutee.committee.activations import BUILT_IN
 from tutee.committee.custom_activation import Activation
@@ -36,6 +37,11 @@ def _learning_rate(value: Any) -> float | Schedule:
 def _activation(value: Any) -> str | Activation:
     if isinstance(value, Mapping):
         return Activation(**value)
+    if isinstance(value, tuple | list) and any(isinstance(x, str) and x in BUILT_IN for x in value):
+        raise ValueError(
+            f"must be one name for all units, not a list such as {brief(value)}. "
+            "To compare several activations, sweep over it."
+        )
     if isinstance(value, tuple | list) and len(value) == 2:
         return Activation(function=value[0], derivative=value[1])
     if isinstance(value, Activation) or (isinstance(value, str) and value in BUILT_IN):
@@ -63,6 +69,17 @@ class Model(Settings):
         >>> model.T
         array([[1.]])
     """
+
+    _axes: ClassVar[Axes] = {
+        "Q": ("student", "student"),
+        "T": ("teacher", "teacher"),
+        "R": ("student", "teacher"),
+        "inputs": (ROWS, "input"),
+        "student_weights": ("student", "input"),
+        "teacher_weights": ("teacher", "input"),
+        "student_output": ("student",),
+        "teacher_output": ("teacher",),
+    }
 
     Q: Matrix | None = None
     """J·J at the start, K × K."""
@@ -138,8 +155,8 @@ class Model(Settings):
         sizes.append(self.R.shape[1] if self.T is None and self.R is not None else 0)
         if sum(sizes) > MOST_UNITS:
             raise InputError(
-                f"Q, R, T, start and the weights describe {sum(sizes)} hidden units, more than "
-                f"fit in memory. Use at most {MOST_UNITS}; weights have one row per unit."
+                f"Q, R, T, start and the weights describe {sum(sizes)} hidden units, and tutee "
+                f"takes at most {MOST_UNITS}. Use fewer; weights have one row per unit."
             )
         if B is not None:
             self._fill("T", read_only(B @ B.T))

@@ -1,11 +1,12 @@
 """The arguments of `Model` that have parts of their own."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from tutee._errors import InputError
+from tutee._labels import ROWS, Axes
 from tutee._settings import Array, Count, Matrix, NonNegative, Positive, Settings, Vector
 from tutee.committee.overlaps import check_gram
 
@@ -46,6 +47,8 @@ class Schedule(Settings):
     (``"exponential"``) or in 1/η (``"inverse"``, the classic 1/α annealing).
     """
 
+    _axes: ClassVar[Axes] = {"alpha": (ROWS,), "rate": (ROWS,)}
+
     alpha: Vector
     rate: Vector
     interpolation: Literal["step", "linear", "exponential", "inverse"] = "linear"
@@ -73,6 +76,13 @@ class TeacherSwitch(Settings):
     `R` is the students' starting overlap with it; by default they overlap it only as far as
     it lies in the first teacher's span.
     """
+
+    _axes: ClassVar[Axes] = {
+        "T": ("new teacher", "new teacher"),
+        "overlaps": ("teacher", "new teacher"),
+        "R": ("student", "new teacher"),
+        "teacher_output": ("new teacher",),
+    }
 
     alpha: NonNegative
     overlaps: Matrix

@@ -6,16 +6,22 @@ import numpy as np
 import xarray as xr
 
 from tutee._errors import InputError
-from tutee._kernels.pool import blas
+from tutee._kernels.pool import single_threaded_blas
 from tutee._progress import Progress
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import Count, NonNegative, Positive, Settings
 from tutee.committee.datasets import LONG_NAMES
 from tutee.committee.model import Model
-from tutee.committee.prediction import check_prediction, obstacle_to_corrections
+from tutee.committee.prediction import (
+    announce_theory,
+    check_prediction,
+    inputs_caveats,
+    obstacle_to_corrections,
+)
 from tutee.committee.request import PredictRequest, system_of
 from tutee.committee.system import System
-from tutee.committee.theory import beyond, escape, fixed_points, symmetry
+from tutee.committee.theory import beyond, escape, fixed_points
+from tutee.committee.theory.errors import quadrature_warnings
 
 _CLEAR = 3.5  # standard deviations of a run's error
 
@@ -30,7 +36,7 @@ class _EscapeRequest(Settings):
     samples: Count
 
 
-def find_plateau(model: Model, *, alpha: float | None = None) -> xr.Dataset:
+def find_plateau(model: Model, *, alpha: float | None = None, progress: bool = True) -> xr.Dataset:
     """Return the fixed point of the N → ∞ equations that is behind a plateau.
 
     By default it is the first unstable fixed point at which the solution slows down, or else the
@@ -46,8 +52,10 @@ def find_plateau(model: Model, *, alpha: float | None = None) -> xr.Dataset:
     """
     request, system = _PlateauRequest(alpha=alpha), system_of(model)
     require_memory(100 * system.P**2, "The Jacobian", "Use fewer hidden units.")
-    with blas().limit(limits=1), np.errstate(all="ignore"):
-        point = fixed_points.find(system, request.alpha)
+    bar = Progress("searching for the plateau", None, shown=progress)
+    with single_threaded_blas, np.errstate(all="ignore"), bar:
+        announce_theory(system, bar, corrected=False)
+        point = fixed_points.find(system, request.alpha, bar)
     Q, R, v = system.split(point.state)
     eigenvalues = -np.sort_complex(-np.linalg.eigvals(point.jacobian))
     variables: dict[str, Any] = {
@@ -65,6 +73,8 @@ def find_plateau(model: Model, *, alpha: float | None = None) -> xr.Dataset:
     if system.trains_output:
         variables["student_output"] = ("student", v, LONG_NAMES["student_output"])
     result = _dataset(variables, provenance("committee", "find_plateau", model, dict(request)))
+    for note in inputs_caveats(model) + _quadrature_notes(point):
+        warn(result, note)
     return result.assign_coords(overlap=system.labels())
 
 
@@ -95,15 +105,16 @@ def predict_escape(
             f"Escape is predicted from the 1/N theory, which does not cover {obstacle}. "
             "Simulate the model and use escape_times."
         )
-    if pair := symmetry.twins(system):
+    if system.twins is not None and (pair := system.twins.pair()):
         raise InputError(
             f"Students {pair[0]} and {pair[1]} start equal and get equal updates, so no noise "
             "parts them at any N. Make their starts differ, or add synaptic_noise."
         )
     require_memory(200.0 * request.samples * system.P, f"samples = {samples}", "Lower it.")
     bar = Progress("escape", request.samples, shown=progress)
-    with blas().limit(limits=1), np.errstate(all="ignore"), bar:
-        floor = _floor(system, negligible=1e-4)
+    with single_threaded_blas, np.errstate(all="ignore"), bar:
+        announce_theory(system, bar, corrected=True)
+        floor = _floor(system, bar, negligible=1e-4)
         point, level = floor.plateau, request.level or floor.level
         if level >= point.error:
             raise InputError(f"level must be below the plateau's error, {point.error:.4g}.")
@@ -159,13 +170,20 @@ def predict_escape(
 
 def default_level(model: Model) -> tuple[float, list[str]]:
     """Return the level that `predict_escape` takes, for any activation, and its warnings."""
-    with blas().limit(limits=1), np.errstate(all="ignore"):
-        floor = _floor(system_of(model), negligible=0.4)  # enough to tell that it halves
-    return floor.level, floor.notes()
+    bar = Progress("searching for the plateau", None)
+    with single_threaded_blas, np.errstate(all="ignore"), bar:
+        floor = _floor(system_of(model), bar, negligible=0.4)  # enough to tell that it halves
+    return floor.level, floor.notes() + inputs_caveats(model)
 
 
-def _floor(system: System, negligible: float) -> beyond.Floor:
-    point = fixed_points.find(system, None)
+def _quadrature_notes(point: fixed_points.FixedPoint) -> list[str]:
+    system = point.equations.system
+    with np.errstate(all="ignore"):
+        return quadrature_warnings(system, *system.split(point.state[None]), system.K)
+
+
+def _floor(system: System, bar: Progress, negligible: float) -> beyond.Floor:
+    point = fixed_points.find(system, None, bar)
     if not point.unstable()[0].size:
         raise InputError(
             f"There is no plateau to escape from: the solution goes straight to a stable "

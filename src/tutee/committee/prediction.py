@@ -1,24 +1,25 @@
 """`predict`: the limit N → ∞, its 1/N corrections, and how far they can be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tutee._kernels.pool import blas
+from tutee._kernels.pool import single_threaded_blas
 from tutee._progress import Progress
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import Array
-from tutee.committee import datasets
+from tutee.committee import datasets, trust
 from tutee.committee.activations import ERF
 from tutee.committee.model import Model
-from tutee.committee.request import PredictRequest, check_inputs, examples_at, system_of
+from tutee.committee.request import PredictRequest, check_inputs, system_of
 from tutee.committee.system import System
-from tutee.committee.theory import limit
+from tutee.committee.theory import costs, limit
 from tutee.committee.theory.errors import generalisation_errors, quadrature_warnings
 from tutee.committee.theory.finite_size import FiniteSize
+from tutee.committee.theory.rounding import RoundingWatch
 
 
 def predict(
@@ -35,7 +36,9 @@ def predict(
 
     * `error_shift`, `Q_shift`, `R_shift`: the ensemble mean minus the limit, to order 1/N;
     * `error_std`, `covariance`, `principal_direction`, `principal_variance`: the spread;
-    * `min_inputs`, the N that keeps the error's shift under 10% up to each time, and `trusted`.
+    * `min_inputs`, the N that keeps the error's shift under 10% up to each time;
+    * `trusted`: where it is true, the mean error of the runs lies within 10% of
+      ``error + error_shift``.
 
     Where `trusted` is false the shifts are returned as computed and **are not predictions**;
     they are NaN once a variance has reached 1. `small_rate` gives the expansion of Barber, Saad
@@ -48,12 +51,14 @@ def predict(
     """
     request = PredictRequest(alpha=alpha, n_inputs=n_inputs, small_rate=small_rate)
     system = check_prediction(model, request)
-    times, size = request.alpha, request.n_inputs
+    times, size = system.within_stages(request.alpha), request.n_inputs
     obstacle = obstacle_to_corrections(system)
     path = limit.Path(system.start) if size and not obstacle else None
-    with blas().limit(limits=1), np.errstate(all="ignore"):
+    attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
+    with single_threaded_blas, np.errstate(all="ignore"):
         with Progress("theory, N → ∞", times[-1], shown=progress) as bar:
-            states, notes = _solve(system, times, path, bar)
+            announce_theory(system, bar, corrected=path is not None)
+            states, safe_until, notes = _solve(system, times, path, bar)
         Q, R, v = system.split(states)
         errors = np.repeat(states[:, :1], len(system.teacher_outputs), axis=1)
         known = np.isfinite(states).all(axis=1)
@@ -61,25 +66,40 @@ def predict(
         notes += quadrature_warnings(system, Q[known], R[known], v[known], system.K)
         variables = datasets.error_variables(system, times, errors, ())
         variables |= datasets.state_variables(system, Q, R, v, ())
-        attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
         if size and path:
-            rounding = examples_at(model, times, size) - times * size
-            finite = FiniteSize(system, times, size, rounding)
+            finite = FiniteSize(system, times, size)
             with Progress("theory, 1/N", times[-1], shown=progress) as bar:
                 finite.follow(path, bar)
             variables |= _finite_size_variables(finite)
-            notes += finite.notes() + _abrupt_ramps(system, size, times[-1])
-            attrs["trusted_until"] = finite.trusted_until
+            verdict = trust.judge(finite, variables["error"][1], variables["error_shift"][1])
+            variables["trusted"] = ("alpha", verdict.trusted & (times <= safe_until))
+            attrs["trusted_until"] = min(verdict.until, safe_until)
+            notes += verdict.notes
         elif size:
             notes.append(f"There is no 1/N theory for {obstacle}; this is the limit N → ∞.")
     attrs["label"] = "theory, N → ∞" + ", small η" * request.small_rate
-    if model.inputs is not None or model.training_examples:
+    if caveats := inputs_caveats(model):
         attrs["label"] += ", fresh Gaussian inputs"
-        notes.append("The theory is that of fresh Gaussian inputs, not of this training set.")
-    result = datasets.dataset(system, times, size, variables, attrs)
-    for note in notes:
+    result = datasets.dataset(system, request.alpha, size, variables, attrs)
+    for note in notes + caveats:
         warn(result, note)
     return result
+
+
+def inputs_caveats(model: Model) -> list[str]:
+    """Return the warning that every theory owes to a model with a fixed set of inputs."""
+    if model.inputs is None and model.training_examples is None:
+        return []
+    return ["The theory is that of fresh Gaussian inputs, not of this training set."]
+
+
+def announce_theory(system: System, bar: Progress, *, corrected: bool) -> None:
+    """Say at once if the theory will take minutes."""
+    seconds, remedy = costs.limit_seconds(system), "Fewer hidden units are much quicker."
+    if corrected:
+        seconds += costs.corrections_seconds(system)
+        remedy += " So is the limit alone, without n_inputs."
+    bar.announce(seconds, remedy)
 
 
 def obstacle_to_corrections(system: System) -> str | None:
@@ -120,38 +140,38 @@ def check_prediction(model: Model, request: PredictRequest) -> System:
 
 def _solve(
     system: System, alpha: Array, path: limit.Path | None, bar: Progress
-) -> tuple[Array, list[str]]:
-    """Return the limit's states at the given times, and any warning; fill in the path."""
-    states = np.empty((len(alpha), system.P))
-    done = int(alpha[0] == 0)
-    states[:done] = system.start
-    try:
+) -> tuple[Array, float, list[str]]:
+    """Return the limit's states, the last time that is safe from rounding, and any warnings.
+
+    It fills in the path.
+    """
+    watch, notes = RoundingWatch(system), []
+
+    def solution() -> Iterator[limit.Step]:
         for step in limit.steps(system, alpha[-1]):
             if path:
                 path.append(step)
-            if (reached := int(alpha.searchsorted(step.stop, side="right"))) > done:
-                states[done:reached], done = step.curve(alpha[done:reached]).T, reached
+            watch.see(step)
             bar.update(step.stop)
-    except limit.Breakdown as end:
-        states[done:] = np.inf if end.diverged else np.nan
+            yield step
+
+    states, end = limit.states_at(alpha, solution(), system.P)
+    states[alpha == 0] = system.start
+    if end is not None:
         fate = "diverges" if end.diverged else "cannot be followed"
-        return states, [
+        remedy = system.remedy("A lower learning_rate or a gentler ordering may help.")
+        notes.append(
             f"The N → ∞ solution {fate} at alpha = {end.alpha:.4g}; later values are "
-            f"{states[-1, 0]}. A lower learning_rate or a gentler ordering may help."
-        ]
-    return states, []
-
-
-def _abrupt_ramps(system: System, n_inputs: int, stop: float) -> list[str]:
-    """Warn of the first ramp that is too short for the shifts to treat it as smooth."""
-    return [
-        f"The learning rate changes within fewer than 10 examples at alpha = {stage.start:g}, "
-        'so the later shifts are rough. Use interpolation = "step" or a longer ramp.'
-        for stage in system.stages
-        if stage.start < stop
-        and (stage.stop - stage.start) * n_inputs < 10
-        and abs(stage.rates[1] - stage.rates[0]) > 0.2 * max(stage.rates)
-    ][:1]
+            f"{states[-1, 0]}. {remedy}"
+        )
+    safe_until = np.inf if end else watch.safe_until()
+    if safe_until < np.inf:
+        notes.append(
+            f"From alpha = {safe_until:.4g} on, rounding decides the N → ∞ solution: it is so "
+            "nearly symmetric that the time at which it leaves its plateau cannot be resolved. "
+            "Start further from symmetry, or use predict_escape for a finite N."
+        )
+    return states, safe_until, notes
 
 
 def _finite_size_variables(finite: FiniteSize) -> dict[str, Any]:
@@ -164,5 +184,4 @@ def _finite_size_variables(finite: FiniteSize) -> dict[str, Any]:
         "principal_direction": (("alpha", "overlap"), finite.direction),
         "principal_variance": ("alpha", finite.variance),
         "min_inputs": ("alpha", finite.min_inputs),
-        "trusted": ("alpha", finite.min_inputs <= finite.n_inputs),
     }

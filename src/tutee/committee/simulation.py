@@ -67,8 +67,9 @@ def simulate(
     if request.reduce:
         check_simulation(model, request)
         part = partial(simulate_part, model, request)
-        return with_warnings(in_parts(part, parts(model, request), progress=progress))
-    return with_warnings(simulate_part(model, request, range(request.replicas), progress=progress))
+        return with_warnings(model, in_parts(part, parts(model, request), progress=progress))
+    runs = simulate_part(model, request, range(request.replicas), progress=progress)
+    return with_warnings(model, runs)
 
 
 def simulate_part(
@@ -126,17 +127,18 @@ def _doubts(plan: Plan, engine: str, records: Records, diverged: Any) -> list[st
     return doubts
 
 
-def with_warnings(runs: xr.Dataset) -> xr.Dataset:
+def with_warnings(model: Model, runs: xr.Dataset) -> xr.Dataset:
     """Warn of what is wrong with a whole ensemble."""
     doubts = runs.attrs.pop("warnings").splitlines()
     approximate = runs.attrs["engine"] == "diffusion"
     if count := runs.diverged.values.sum():
+        remedy = f"A lower learning_rate{', or an exact engine,' * approximate} may help."
         first = runs.alpha[np.isinf(mean_and_se(runs, "error")[0].values).argmax()]
         warn(
             runs,
             f"{count} of {replica_count(runs)} replicas diverged, the first by alpha = "
             f"{first:.4g}; their error is infinite from then on. "
-            f"A lower learning_rate{', or an exact engine,' * approximate} may help.",
+            f"{system_of(model).remedy(remedy)}",
         )
     for doubt in doubts:
         warn(runs, doubt)

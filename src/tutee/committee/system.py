@@ -5,6 +5,7 @@ they are trained. Time is cut into *stages*, within which nothing changes abrupt
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +18,9 @@ from tutee.committee import activations, overlaps
 from tutee.committee.model import Model, starting_overlaps
 from tutee.committee.options import Schedule
 from tutee.committee.rule import ADAPTIVE, Rule
+from tutee.committee.twins import find_twins
+
+_TIME_ROUNDING = 1e-12  # relative; enough for a sum of thousands of steps
 
 _SCALES: dict[str, tuple[Any, Any]] = {
     "linear": (np.positive, np.positive),
@@ -52,9 +56,19 @@ class System:
 
     def __init__(self, model: Model, *, small_rate: bool = False) -> None:
         self.model = model
+        if isinstance(model.activation, str):
+            kind, self.table = activations.BUILT_IN.index(model.activation), activations.NO_TABLE
+        else:
+            kind, self.table = activations.TABULATED, model.activation._table
+        self.parity = activations.parity(kind, self.table)
+
         C = overlaps.join(*starting_overlaps(model))
         self.C = (C + C.T) / 2
         self.v = np.array(model.student_output)
+        parted = model.synaptic_noise or model.ordering or (model.start and model.start.variance)
+        self.twins = None if parted else find_twins(self.C, self.v, self.parity)
+        if self.twins is not None:
+            self.C = self.twins.overlaps(self.C)
         self.K, self.D = len(self.v), len(C)
         self.M = self.D - self.K
         self.T = np.ascontiguousarray(self.C[self.K :, self.K :])
@@ -64,10 +78,6 @@ class System:
         self.trains_output = model.output_learning_rate > 0
         self.stages = _stages(model)
 
-        if isinstance(model.activation, str):
-            kind, self.table = activations.BUILT_IN.index(model.activation), activations.NO_TABLE
-        else:
-            kind, self.table = activations.TABULATED, model.activation._table
         self.rule = Rule(
             activation=kind,
             label_noise=model.label_noise,
@@ -86,6 +96,14 @@ class System:
         """With `rows`: where in C each overlap of the state lies."""
         self.start = self.pack(self.C, self.v)
         self.P = len(self.start)
+
+    def remedy(self, usual: str) -> str:
+        """Return what to say of a run that is lost: first of all, if g is not finite somewhere."""
+        if (x := activations.first_not_finite(self.table)) is None:
+            return usual
+        return (
+            f"The activation is not finite at x = {x:.3g}, which a field may have reached. {usual}"
+        )
 
     def labels(self) -> list[str]:
         """Name the state's entries."""
@@ -119,9 +137,34 @@ class System:
         teacher = np.broadcast_to(self.teacher_outputs[task], (*v.shape[:-1], self.M))
         return np.concatenate([-v, teacher], axis=-1)
 
+    def twinned(self, states: Array) -> Array:
+        """Return states, or changes of them, with each twin's entries taken from its leader."""
+        if self.twins is None:
+            return states
+        sources, signs = self.twin_entries
+        return states[..., sources] * signs
+
+    @cached_property
+    def twin_entries(self) -> tuple[Any, Array]:
+        """For each entry of the state, the leaders' entry that it copies, and with what sign."""
+        assert self.twins is not None
+        places = np.arange(1.0, self.P + 1)  # from 1, so that each can carry a sign
+        C, v = self.unpack(places)
+        output_sign = np.where(self.twins.sign < 0, self.parity, self.twins.sign)
+        copied = self.pack(self.twins.overlaps(C), v[self.twins.leader] * output_sign)
+        return abs(copied).astype(int) - 1, np.sign(copied)
+
     def stage_index(self, alpha: Any) -> Any:
-        """Return the stage that leads up to each time."""
-        return np.searchsorted([stage.stop for stage in self.stages], alpha)
+        """Return the stage that leads up to each time. Rounding carries none past its end."""
+        return np.searchsorted(self._stops, alpha * (1 - _TIME_ROUNDING))
+
+    @cached_property
+    def _stops(self) -> Array:
+        return np.array([stage.stop for stage in self.stages])
+
+    def within_stages(self, alpha: Array) -> Array:
+        """Return the times, with any that is past a stage's end only by rounding put on it."""
+        return np.minimum(alpha, self._stops[self.stage_index(alpha)])
 
     def tasks(self, alpha: Array) -> Any:
         """Return the task that leads up to each time."""

@@ -1,22 +1,27 @@
 """Computing experiments on Dask distributed. Workers need tutee, but no shared disk."""
 
-import sys
+import hashlib
+import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
 import xarray as xr
 
+from tutee._console import tell
 from tutee._ensembles import join
 from tutee._errors import InputError
-from tutee._results import NUMERICS_VERSION, quietly
+from tutee._results import REVISION, quietly
 from tutee.experiments.families import Groups, family
 from tutee.experiments.file import Experiment
 
 Key = TypeVar("Key")
 
 _CONNECT_SECONDS = 10
+_LEAST_SHARED = 2**16  # bytes of an array that is worth sending apart
+_PIECE = 2**23  # Dask warns of a task beyond 10 MB
 
 
 @contextmanager
@@ -42,22 +47,55 @@ def connect(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-def _require_numerics(version: int) -> None:
-    if version != NUMERICS_VERSION:
+class _Courier:
+    """Packs experiments for the workers, so that each large array travels only once.
+
+    An array goes as tasks that return its pieces. Unlike scattered data, those need no worker to
+    be there yet, and outlive one that dies.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._sent: dict[bytes, list[Any]] = {}
+
+    def pack(self, experiment: Experiment) -> tuple[bytes, list[list[Any]]]:
+        """Return the pickle without its large arrays, and the futures of their pieces."""
+        import cloudpickle
+
+        arrays = []
+
+        def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+            if len(contents := buffer.raw()) >= _LEAST_SHARED:
+                arrays.append(self._pieces(contents))
+            return len(contents) < _LEAST_SHARED
+
+        return cloudpickle.dumps(experiment, protocol=5, buffer_callback=stays_inside), arrays
+
+    def _pieces(self, contents: memoryview) -> list[Any]:
+        if (digest := hashlib.sha256(contents).digest()) not in self._sent:
+            pieces = (contents[at : at + _PIECE] for at in range(0, len(contents), _PIECE))
+            self._sent[digest] = [self._client.submit(bytes, bytes(p), pure=False) for p in pieces]
+        return self._sent[digest]
+
+
+def _unpack(version: int, rest: bytes, arrays: list[list[bytes]]) -> Experiment:
+    if version != REVISION:
         raise RuntimeError("A worker has another version of tutee. Install the same everywhere.")
+    return pickle.loads(rest, buffers=[bytearray().join(pieces) for pieces in arrays])
 
 
-def _simulate_part(version: int, experiment: Experiment, part: range) -> xr.Dataset:
-    _require_numerics(version)
+def _simulate_part(version: int, rest: bytes, arrays: list[list[bytes]], part: range) -> xr.Dataset:
+    experiment = _unpack(version, rest, arrays)
     with quietly():
         return family(experiment.family).simulate_part(experiment.model, experiment.run, part)
 
 
-def _complete(version: int, experiment: Experiment, *parts: xr.Dataset) -> Groups:
-    _require_numerics(version)
+def _complete(version: int, rest: bytes, arrays: list[list[bytes]], *parts: xr.Dataset) -> Groups:
+    experiment = _unpack(version, rest, arrays)
     with quietly():
-        runs = join(parts) if parts else None
-        return family(experiment.family).compute(experiment.model, experiment.run, runs)
+        if not parts:
+            return experiment.compute()
+        return family(experiment.family).compute(experiment.model, experiment.run, join(parts))
 
 
 def compute(
@@ -74,18 +112,19 @@ def compute(
         return max(sum(client.nthreads().values()), 1)
 
     def submit(key: Key, experiment: Experiment, pieces: int) -> None:
-        experiment = experiment.changed(threads=1)  # Dask's own threads fill the cores
-        parts = family(experiment.family).parts(experiment.model, experiment.run, pieces)
-        common = NUMERICS_VERSION, experiment
+        # Dask's own threads fill the cores.
+        experiment = replace(experiment, run=experiment.run.replace(threads=1))
+        parts = experiment.parts(pieces)
+        common = REVISION, *courier.pack(experiment)
         runs = [
             client.submit(_simulate_part, *common, p, pure=False) for p in parts if len(parts) > 1
         ]
         keys[future := client.submit(_complete, *common, *runs, pure=False)] = key
         running.add(future)
 
-    if count and not client.nthreads():
-        print("Waiting for a Dask worker to join the scheduler.", file=sys.stderr)
-        client.wait_for_workers(1)
+    if count and not client.nthreads():  # an adaptive cluster starts one once tasks are queued
+        tell("Waiting for a Dask worker to join the scheduler.")
+    courier = _Courier(client)
     waiting, running = iter(experiments), as_completed(loop=client.loop)
     keys: dict[Any, Key] = {}
     while True:

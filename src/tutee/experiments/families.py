@@ -18,6 +18,8 @@ its ``summary.py`` defines ``tables`` and ``answers``, and its namesake in ``plo
 Groups: TypeAlias = dict[str, "xr.Dataset"]
 """The datasets of one result, by their group in ``result.nc``."""
 
+StandingRuns: TypeAlias = Callable[[Any, Any, "xr.Dataset"], "xr.Dataset | None"]
+
 
 class Table(NamedTuple):
     """Plain text in rows, for the terminal."""
@@ -52,6 +54,10 @@ class Family:
     """Return the groups of a model and a run, with their warnings."""
     outcome: "Callable[[Mapping[str, xr.Dataset]], xr.Dataset]"
     """Return the final errors that a sweep shows: `simulated`, `standard_error`, and theories."""
+    former_runs: Callable[[Any], list[Any]] = lambda run: []
+    """Return what earlier revisions made of the same ``[run]``, if that gave another key."""
+    standing_runs: StandingRuns = lambda model, run, runs: runs
+    """Return an earlier revision's simulation of a model and a run, or None if it is corrected."""
 
 
 def family(name: str) -> Family:

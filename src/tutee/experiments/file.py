@@ -1,19 +1,21 @@
 """Reading an experiment file into checked settings."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
+import xarray as xr
 
 from tutee._errors import InputError, printable, suggest
 from tutee._results import FORMAT_VERSION, draw_seed
 from tutee._version import __version__
 from tutee.experiments.families import NAMES, Family, Groups, family
+from tutee.experiments.store import user_path
 
 MOST_BYTES = 2**26
 """The size of the largest experiment file; larger arrays belong in .npy files."""
@@ -42,6 +44,23 @@ class Experiment:
         """Predict and simulate."""
         return family(self.family).compute(self.model, self.run)
 
+    def parts(self, pieces: int) -> list[range]:
+        """Split the replicas that are still to be simulated into about so many pieces."""
+        return family(self.family).parts(self.model, self.run, pieces)
+
+
+@dataclass(frozen=True)
+class Recheck(Experiment):
+    """An experiment that an earlier revision stored: all but its simulation is computed again."""
+
+    runs: xr.Dataset | None
+
+    def compute(self) -> Groups:
+        return family(self.family).compute(self.model, self.run, self.runs)
+
+    def parts(self, pieces: int) -> list[range]:
+        return []
+
 
 @dataclass(frozen=True)
 class Document:
@@ -67,8 +86,8 @@ class Document:
 
     def loaded(self, key: str, value: Any) -> Any:
         """Return a setting, read from its file if it is the path of data."""
-        is_path = key in family(self.family).data_keys and isinstance(value, str)
-        return _load(key, value, self.folder) if is_path else value
+        is_path = key in family(self.family).data_keys and isinstance(value, str | os.PathLike)
+        return _load(key, self.folder / user_path(value)) if is_path else value
 
     def experiment(self, *, known_size: float | None = None) -> Experiment:
         """Check the model and the run, drawing a seed if there is none.
@@ -156,18 +175,19 @@ def _check_placement(document: dict[str, Any], name: str, kind: Family) -> None:
         )
 
 
-def _load(key: str, value: str, folder: Path) -> Any:
+def _load(key: str, path: Path) -> Any:
     """Load an array. An .npz file must hold one array, or one named `key`."""
     try:
-        with (folder / value).open("rb") as stream:
+        with path.open("rb") as stream:
             loaded = np.load(stream)
             arrays = {key: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
-        raise InputError(f"{key}: cannot read {folder / value}: {error.strerror}.") from None
-    except (ValueError, EOFError, BadZipFile):
+        raise InputError(f"{key}: cannot read {path}: {error.strerror or error}.") from None
+    except Exception:  # NumPy, zipfile and zlib answer damage with errors of many kinds
         raise InputError(
-            f"{key}: {value} is not a .npy or .npz file of numbers. Write it with numpy.save."
+            f"{key}: {path} is not a .npy or .npz file of numbers, or is damaged. "
+            "Write it with numpy.save."
         ) from None
     if key not in arrays and len(arrays) != 1:
-        raise InputError(f'{key}: {value} holds {", ".join(arrays)}. Name one array "{key}".')
+        raise InputError(f'{key}: {path} holds {", ".join(arrays)}. Name one array "{key}".')
     return arrays[key] if key in arrays else next(iter(arrays.values()))

@@ -3,7 +3,7 @@
 import json
 import math
 import numbers
-import reprlib
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,9 +11,10 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from tutee._errors import InputError, printable, suggest
+from tutee._errors import InputError, brief, printable, suggest
+from tutee._progress import Progress
 from tutee._ranges import Range
-from tutee._settings import Settings
+from tutee._settings import Settings, arguments_of
 from tutee.experiments.families import NAMES, family
 from tutee.experiments.file import Document, Experiment, within
 
@@ -52,7 +53,10 @@ def _as_text(value: Any) -> str:
             return part.model_dump(mode="json", exclude_unset=True)
         return part.tolist() if isinstance(part, np.ndarray | np.generic) else repr(part)
 
-    return json.dumps(value, default=plain, ensure_ascii=False)
+    try:
+        return json.dumps(value, default=plain, ensure_ascii=False)
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(f"{brief(value)} is not a value that any setting can have.") from None
 
 
 class Grid:
@@ -102,6 +106,7 @@ class Grid:
         distinct = {}
         for value in given:
             value = value.item() if isinstance(value, np.generic) else value
+            value = os.fspath(value) if isinstance(value, os.PathLike) else value
             if type(value) is float and whole and value.is_integer():
                 value = int(value)
             elif type(value) is int and float in types and abs(value) < 2**53:
@@ -140,15 +145,16 @@ class Grid:
         """
         reasons, largest = {}, 0.0
         failures, total = [[0] * size for size in self.shape], math.prod(self.shape)
-        for index in self.indices():
-            try:
-                largest = max(largest, self.experiment(index, 0).size)
-            except InputError as error:
-                reasons[index] = str(error)
-                for counts, position in zip(failures, index, strict=True):
-                    counts[position] += 1
-                    if counts[position] * len(counts) == total:
-                        raise InputError(f"{error} (At {self.describe(index)}.)") from None
+        with Progress("checking the points", total) as bar:
+            for index in bar.track(self.indices()):
+                try:
+                    largest = max(largest, self.experiment(index, 0).size)
+                except InputError as error:
+                    reasons[index] = str(error)
+                    for counts, position in zip(failures, index, strict=True):
+                        counts[position] += 1
+                        if counts[position] * len(counts) == total:
+                            raise InputError(f"{error} (At {self.describe(index)}.)") from None
         return reasons, largest
 
     def written(self) -> dict[str, Any]:
@@ -172,7 +178,7 @@ def _flatten(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Range
         else:
             raise InputError(
                 f"{key} must be a list of values or a range such as "
-                f"{{ start = 0.1, stop = 1, count = 10 }}, not {reprlib.repr(given)}."
+                f"{{ start = 0.1, stop = 1, count = 10 }}, not {brief(given)}."
             )
 
 
@@ -191,7 +197,7 @@ def _types(schema: Any, key: str) -> list[Any]:
 
 def _with(table: Any, key: str, value: Any) -> dict[str, Any]:
     """Return a copy of a table, or of settings, with a dotted key set."""
-    table = table.given() if isinstance(table, Settings) else table
+    table = arguments_of(table) if isinstance(table, Settings) else table
     first, _, rest = key.partition(".")
     table = dict(table) if isinstance(table, Mapping) else {}
     return table | {first: _with(table.get(first), rest, value) if rest else value}

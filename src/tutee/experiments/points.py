@@ -2,22 +2,28 @@
 
 A point is a plain .npz file: its arrays, and a JSON header with their dimensions and
 attributes. That is some fifty times quicker to write than netCDF.
+
+The header also names the `REVISION` of the numerics that made the point. A point of an earlier
+one is checked before it is used. If its numbers have since been corrected, the new ones are
+stored beside it, under a key that includes the revision.
 """
 
 import hashlib
 import json
 import tempfile
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from pydantic_core import to_jsonable_python
 
-from tutee._results import FORMAT_VERSION, NUMERICS_VERSION, draw_seed
+from tutee._errors import InputError
+from tutee._results import FORMAT_VERSION, NUMERICS_VERSION, REVISION, draw_seed
 from tutee._settings import Settings
-from tutee.experiments.families import Groups
+from tutee.experiments.families import Groups, family
 from tutee.experiments.file import Experiment
 from tutee.experiments.store import replacing
 
@@ -43,6 +49,10 @@ def key_of(experiment: Experiment) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+def _revised(key: str, revision: int) -> str:
+    return hashlib.sha256(f"{key} {revision}".encode()).hexdigest()[:32]
+
+
 def plain(groups: Groups) -> Plain:
     """Return groups without xarray's bookkeeping."""
 
@@ -58,6 +68,33 @@ def plain(groups: Groups) -> Plain:
     return {name: of(dataset) for name, dataset in groups.items()}
 
 
+def dataset(part: dict[str, Any]) -> xr.Dataset:
+    """Return one group of a point as it was before `plain`."""
+    return xr.Dataset.from_dict(part)
+
+
+def same_numbers(old: Plain, new: Plain) -> bool:
+    """Tell whether two points hold the same variables, with values that agree to rounding."""
+
+    def values(point: Plain) -> dict[tuple[str, str], Any]:
+        parts = ((group, part["data_vars"]) for group, part in point.items())
+        return {(group, name): x["data"] for group, part in parts for name, x in part.items()}
+
+    def close(a: Any, b: Any) -> bool:
+        return a.shape == b.shape and np.allclose(a, b, rtol=1e-6, atol=1e-9, equal_nan=True)
+
+    before, now = values(old), values(new)
+    return before.keys() == now.keys() and all(close(before[name], now[name]) for name in now)
+
+
+class Stored(NamedTuple):
+    """A point in the folder."""
+
+    key: str
+    point: Plain
+    revision: int
+
+
 class PointStore:
     """The folder ``points``. Several runs may use it at once: every write is atomic."""
 
@@ -68,16 +105,36 @@ class PointStore:
     def seed(self) -> int:
         """Return the folder's seed, which the first run to ask for it draws."""
         home = self.folder / "seed"
-        if not home.exists():
+        if not _seeds_in(home):
             with tempfile.TemporaryDirectory(dir=self.folder, prefix=".") as scratch:
                 (draft := Path(scratch, "seed")).mkdir()
-                (draft / str(draw_seed())).touch()
-                try:
-                    draft.rename(home)  # fails if another run was first
-                except OSError:
-                    if not home.exists():
-                        raise
-        return next(int(path.name) for path in home.iterdir() if path.name.isdecimal())
+                # A purge of scratch space, or a copy, may have dropped the empty file alone.
+                seed = self._seed_of_points() if home.exists() else None
+                (draft / str(draw_seed() if seed is None else seed)).touch()
+                with suppress(OSError):
+                    home.rmdir()
+                with suppress(OSError):  # it fails if another run was first
+                    draft.rename(home)
+        if not (seeds := _seeds_in(home)):
+            raise InputError(f"{home} should hold the sweep's seed. Delete it, or give a seed.")
+        return min(seeds)
+
+    def _seed_of_points(self) -> int | None:
+        stored = filter(None, (self.load(path.stem) for path in self.folder.glob("*.npz")))
+        attrs = (part["attrs"] for each in stored for part in each.point.values())
+        return next((int(each["seed"]) for each in attrs if "seed" in each), None)
+
+    def find(self, experiment: Experiment, key: str) -> Stored | None:
+        """Return the latest point that is stored for an experiment with this key."""
+        keys = [*(_revised(key, revision) for revision in range(REVISION, 1, -1)), key]
+        for run in family(experiment.family).former_runs(experiment.run):
+            keys.append(key_of(replace(experiment, run=run)))
+        return next(filter(None, map(self.load, keys)), None)
+
+    def free_key(self, key: str) -> str:
+        """Return where to store a point, without touching one of an earlier revision."""
+        there = self.load(key)
+        return _revised(key, REVISION) if there and there.revision != REVISION else key
 
     def save(self, key: str, point: Plain) -> None:
         """Store a point."""
@@ -87,20 +144,26 @@ class PointStore:
             arrays[name := str(len(arrays))] = value
             return {"$array": name}
 
-        header = json.dumps({"format_version": FORMAT_VERSION, "groups": point}, default=set_aside)
+        contents = {"format_version": FORMAT_VERSION, "revision": REVISION, "groups": point}
+        header = json.dumps(contents, default=set_aside)
         with (
             replacing(self.folder / f"{key}.npz", flush=False) as scratch,
             scratch.open("wb") as stream,
         ):
             np.savez(stream, header=np.bytes_(header), **arrays)
 
-    def load(self, key: str) -> Plain | None:
-        """Return a stored point, or None if it is missing or fails its checksums."""
+    def load(self, key: str) -> Stored | None:
+        """Return a stored point, or None if it is missing or damaged."""
         try:
             with (self.folder / f"{key}.npz").open("rb") as stream, np.load(stream) as arrays:
-                return json.loads(
+                header = json.loads(
                     arrays["header"].item(),
                     object_hook=lambda part: arrays[part["$array"]] if "$array" in part else part,
-                )["groups"]
-        except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
+                )
+            return Stored(key, header["groups"], header.get("revision", 1))
+        except Exception:  # NumPy and zipfile answer damage with errors of many kinds
             return None
+
+
+def _seeds_in(folder: Path) -> list[int]:
+    return [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]

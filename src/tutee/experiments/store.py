@@ -1,5 +1,6 @@
-"""The output folder. A file in it is always whole: either the old one or the new one."""
+"""The output folder. Every file in it is whole, and figure and report are those of its result."""
 
+import hashlib
 import os
 import secrets
 import tempfile
@@ -16,6 +17,12 @@ from tutee._results import FORMAT_VERSION
 from tutee.experiments.families import NAMES, Groups
 
 RESULT = "result.nc"
+PNG, PDF, REPORT = "figure.png", "figure.pdf", "report.html"
+
+# result.nc ends in this mark and a checksum of all before it. HDF5 ignores them, and checks
+# little itself: it returns damaged numbers, and can spin for ever on damaged text.
+_MARK = b"tutee sha256 "
+_TRAILER_BYTES = len(_MARK) + hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,11 @@ class Result:
     def tree(self) -> xr.DataTree:
         """Return it as ``xarray.open_datatree`` would."""
         return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.attrs), **self.groups})
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Return a path that a user gave, with ``~`` expanded as pandas and xarray do."""
+    return Path(os.path.expanduser(path))
 
 
 def prepare(folder: Path) -> Path:
@@ -49,28 +61,53 @@ def replacing(path: Path, *, flush: bool = True) -> Iterator[Path]:
     """Yield a scratch path; if all goes well, what was written there replaces `path` at once.
 
     Without `flush`, a power cut may leave the file torn, so its reader must be able to tell.
+    A file that was written whole but cannot take its place is kept, and the error says where.
     """
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    scratch = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")
+    whole = False
     try:
         yield scratch
+        whole = True
         if flush:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
     except OSError as error:
-        cause = error.strerror or error
-        raise OSError(f"Cannot write {path}: {cause}. What was stored before is whole.") from error
+        message = (
+            f"Cannot write {path}: {error.strerror or error}. What was stored before is whole."
+        )
+        if whole:
+            message += f" The new file is kept as {scratch}; rename it to {path.name}."
+        raise OSError(message) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        if not whole:
+            scratch.unlink(missing_ok=True)
 
 
 def write(folder: Path, result: Result) -> Path:
-    """Write ``result.nc`` and return its path."""
+    """Write ``result.nc``, remove what showed the one before, and return its path."""
     # HDF5 can crash the process when the disk fills under it; Python's own write only raises.
     contents = result.tree().to_netcdf(engine="h5netcdf")
-    with replacing(folder / RESULT) as scratch:
-        scratch.write_bytes(contents)
+    folder.mkdir(parents=True, exist_ok=True)  # scratch space may have been purged meanwhile
+    with replacing(folder / RESULT) as scratch, scratch.open("wb") as stream:
+        stream.writelines([contents, _MARK, hashlib.sha256(contents).digest()])
+    for name in (REPORT, PNG, PDF):
+        (folder / name).unlink(missing_ok=True)
     return folder / RESULT
+
+
+def identity(folder: Path) -> tuple[int, int]:
+    """Return something that changes when another run replaces ``result.nc``."""
+    status = (folder / RESULT).stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+def _verify(path: Path) -> None:
+    """Raise `ValueError` if the file has a checksum, and fails it."""
+    contents = memoryview(path.read_bytes())
+    body, trailer = contents[:-_TRAILER_BYTES], bytes(contents[-_TRAILER_BYTES:])
+    if trailer.startswith(_MARK) and trailer != _MARK + hashlib.sha256(body).digest():
+        raise ValueError("it is damaged, and fails its checksum")
 
 
 def read(folder: Path) -> Result:
@@ -79,10 +116,11 @@ def read(folder: Path) -> Result:
     if not path.is_file():
         raise InputError(f"There is no {path}. Give the --out folder of an earlier run.")
     try:
+        _verify(path)
         with xr.open_datatree(path, engine="h5netcdf") as tree:
             groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
             attrs = {str(key): value for key, value in tree.attrs.items()}
-    except (OSError, ValueError) as error:
+    except Exception as error:  # h5py answers damage with errors of many kinds
         raise InputError(f"{path} cannot be read ({error}). Run the experiment again.") from None
     if not {"format_version", "family"} <= attrs.keys():
         raise InputError(f"{path} was not written by tutee.")

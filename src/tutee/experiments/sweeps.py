@@ -14,12 +14,13 @@ import xarray as xr
 from tutee._errors import InputError, TuteeWarning, printable
 from tutee._progress import Progress
 from tutee._results import draw_seed, quietly, require_memory, versions, warnings_in
-from tutee._settings import Settings
+from tutee._settings import Settings, arguments_of
 from tutee.experiments import assembly, cluster, store
 from tutee.experiments.families import NAMES, Groups, family
 from tutee.experiments.file import Document, Experiment
 from tutee.experiments.grid import Grid, Index
-from tutee.experiments.points import Plain, PointStore, key_of, plain
+from tutee.experiments.points import Plain, PointStore
+from tutee.experiments.work import Work
 
 _COPIES = 3  # the points, their stack, and the file's bytes
 
@@ -55,8 +56,8 @@ def sweep(
         )
     if not isinstance(over, Mapping) or not over:
         raise InputError('over must map settings to values, such as {"learning_rate": [0.5, 1]}.')
-    document = Document(name, model.given(), {}, dict(over)).overridden(**run)
-    folder = None if out is None else Path(out)
+    document = Document(name, arguments_of(model), {}, dict(over)).overridden(**run)
+    folder = None if out is None else store.user_path(out)
     result = run_sweep(document, folder, scheduler)
     if folder is not None:
         store.write(folder, result)
@@ -82,28 +83,25 @@ def run_sweep(document: Document, folder: Path | None, scheduler: Any) -> store.
         seed = document.run.get("seed")
         if seed is None:
             seed = shelf.seed() if shelf else draw_seed()
-        runnable = (index for index in grid.indices() if index not in reasons)
-        keys = {index: key_of(grid.experiment(index, seed)) for index in runnable}
-        places = {key: index for index, key in keys.items()}
-        done = {key: point for key in places if shelf and (point := shelf.load(key))}
-        missing = [key for key in places if key not in done]
-        work = ((key, grid.experiment(places[key], seed)) for key in missing)
-        failures = {}
-        with Progress("sweep", len(missing)) as bar:
+        runnable = [index for index in grid.indices() if index not in reasons]
+        work = Work(grid, seed, shelf)
+        with Progress("looking for stored points", len(runnable)) as bar:
+            for index in bar.track(runnable):
+                work.add(index)
+        with Progress("sweep", len(work.missing)) as bar:
+            experiments, count = work.experiments(), len(work.missing)
             finished = (
-                _here(work) if client is None else cluster.compute(client, work, len(missing))
+                _here(experiments)
+                if client is None
+                else cluster.compute(client, experiments, count)
             )
-            for count, (key, groups) in enumerate(finished, 1):
-                if isinstance(groups, Exception):
-                    failures[key] = f"{type(groups).__name__}: {groups}"
-                else:
-                    done[key] = plain(groups | {"outcome": family(document.family).outcome(groups)})
-                    if shelf:
-                        shelf.save(key, done[key])
-                bar.update(count)
+            for number, (key, groups) in enumerate(finished, 1):
+                work.finish(key, groups)
+                bar.update(number)
 
-    reasons |= {index: failures[key] for index, key in keys.items() if key in failures}
-    points = {index: done[key] for index, key in keys.items() if key in done}
+    keys = {index: work.stored_as.get(key, key) for index, key in work.keys.items()}
+    reasons |= {i: work.failures[key] for i, key in work.keys.items() if key in work.failures}
+    points = {index: work.done[key] for index, key in work.keys.items() if key in work.done}
     dims, coords = assembly.sweep_coordinates(grid, points)
     stacked = assembly.assemble(grid, points, dims, coords)
     stacked["sweep"] = xr.Dataset(_ledger(grid, dims, points, reasons, keys), coords)
@@ -115,7 +113,7 @@ def run_sweep(document: Document, folder: Path | None, scheduler: Any) -> store.
         "versions": versions(),
     }
     stacked["sweep"].attrs["provenance"] = json.dumps(record)
-    return store.Result(stacked, document.attrs(example.run.seed), len(places) - len(missing))
+    return store.Result(stacked, document.attrs(example.run.seed), work.reused)
 
 
 def _here(work: Iterable[tuple[str, Experiment]]) -> Iterator[tuple[str, Groups | Exception]]:

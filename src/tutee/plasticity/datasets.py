@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tutee._ensembles import has, mean_and_se
 from tutee._errors import InputError
 from tutee._padding import one_point
 from tutee.plasticity.model import Model
@@ -44,7 +45,7 @@ LONG_NAMES = {
     "measured_interval": "95% interval of the measured optimal size",
     "end": "lower or upper end of an interval",
     "steady_error": "stationary error",
-    "trusted": "whether the assumptions of the corrected theory hold",
+    "trusted": "whether the mean error of the runs lies within 10% of the prediction",
 }
 
 
@@ -75,3 +76,19 @@ def unpacked(result: Any, key: str = "runs") -> tuple[xr.Dataset, dict[str, Any]
     if "provenance" in result.attrs:
         return result, json.loads(result.attrs["provenance"])["model"]
     return result, json.loads(result.attrs.get("shared_model", "{}"))
+
+
+def no_better_than_constant(runs: xr.Dataset) -> str:
+    """Return a sentence if no student's mean final error is below that of a constant output."""
+    if not (has(runs, "final_error") and has(runs, "constant_error")):
+        return ""
+    lowest, constant = (
+        mean_and_se(runs, name)[0].values.min() for name in ("final_error", "constant_error")
+    )
+    if not 0 < constant <= lowest < np.inf:
+        return ""
+    return (
+        f"No student ends better than a constant output (F = {lowest:.4g} at best, against "
+        f"{constant:.4g}), so these runs do not show which size learns the task. More cycles or "
+        "less noise may."
+    )

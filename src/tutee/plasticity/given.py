@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
 
 from tutee._errors import InputError
+from tutee._labels import EXAMPLES, Axes
 from tutee._settings import Data, Matrix, Settings, Targets
 from tutee.plasticity.autodiff import require_jax
 from tutee.plasticity.checks import check_examples, check_outputs
@@ -29,6 +30,8 @@ Layers = Annotated[tuple[Matrix, ...], BeforeValidator(_layers)]
 
 class Point(Settings):
     """A user's network with its examples."""
+
+    _axes: ClassVar[Axes] = EXAMPLES
 
     weights: Layers
     inputs: Data
@@ -76,6 +79,8 @@ class Point(Settings):
 
 class OwnPoint(Settings):
     """The examples of a user's own JAX function."""
+
+    _axes: ClassVar[Axes] = EXAMPLES
 
     inputs: Data
     targets: Targets

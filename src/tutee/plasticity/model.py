@@ -1,13 +1,14 @@
 """The model: a task, the students that learn it, and how they learn."""
 
 import math
-import reprlib
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
+from tutee._errors import brief
+from tutee._labels import EXAMPLES, TEST_ROWS, Axes
 from tutee._settings import Count, Data, NonNegative, Positive, Settings, Targets, Whole
 from tutee.plasticity.checks import check_model
 from tutee.plasticity.networks import Network
@@ -19,7 +20,7 @@ def _sizes(value: Any) -> Any:
     if isinstance(value, str) or not isinstance(value, Sequence) or len(value) < 2:
         raise ValueError(
             "must list the layer sizes from input to output, such as [10, 5], "
-            f"not {reprlib.repr(value)}."
+            f"not {brief(value)}."
         )
     return value
 
@@ -29,7 +30,7 @@ def _students(value: Any) -> Any:
     if not isinstance(value, list | tuple) or not value or np.isscalar(value[0]):
         raise ValueError(
             "must hold one list of layer sizes for each student, such as [[10, 5], [20, 10]], "
-            f"not {reprlib.repr(value)}."
+            f"not {brief(value)}."
         )
     return value
 
@@ -89,6 +90,12 @@ class Model(Settings):
         >>> Model(network="sigmoid", rule=rule, **shapes).synapses
         (410,)
     """
+
+    _axes: ClassVar[Axes] = {
+        **EXAMPLES,
+        "test_inputs": (TEST_ROWS, "input"),
+        "test_targets": (TEST_ROWS, "output"),
+    }
 
     network: Annotated[Literal["linear", "sigmoid"], BeforeValidator(_built_in)]
     students: Annotated[tuple[Sizes, ...], BeforeValidator(_students)]

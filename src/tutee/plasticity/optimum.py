@@ -13,7 +13,7 @@ from scipy.special import ndtr, stdtrit
 from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._settings import Array, Count, Positive, Settings, Whole
-from tutee.plasticity.datasets import unpacked
+from tutee.plasticity.datasets import no_better_than_constant, unpacked
 from tutee.plasticity.prediction import proportional
 
 NEEDS_REPLICAS = "The best size and its interval need the single replicas, which reduce drops."
@@ -80,7 +80,7 @@ def measure_optimum(
         raise InputError(f"runs is reduced. {NEEDS_REPLICAS} Simulate without reduce.")
     if of not in runs or set(runs[of].dims) != {"network", "replica"}:
         raise InputError(f'of = "{of}" must be in runs, with the dimensions network and replica.')
-    curve = of.removeprefix("final_")
+    curve, unlearnt = of.removeprefix("final_"), no_better_than_constant(runs)
     runs = runs[[name for name in (of, curve) if name in runs]].sortby("synapses")
     errors = runs[of].transpose("replica", "network").values
     sizes = runs.synapses.values.astype(int)
@@ -97,6 +97,8 @@ def measure_optimum(
     if method != "fit" and not _dips(errors, request.confidence):
         lowest = sizes[means.argmin()]
         where = {sizes[0]: "the smallest", sizes[-1]: "the largest"}.get(lowest)
+        if unlearnt:
+            return Optimum(f"The sizes tried show no minimum. {unlearnt}{aside}")
         where = where or "but not significantly below both ends"
         return Optimum(
             f"The sizes tried show no minimum: the error is lowest at N = {lowest}, {where}.{aside}"

@@ -1,7 +1,9 @@
 """`predict`: the best size, the error at which learning settles, and when to doubt them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from numpy.typing import ArrayLike
 from tutee._errors import InputError
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import Array
-from tutee.plasticity import theory
+from tutee.plasticity import linear_curves, theory
 from tutee.plasticity.datasets import dataset
+from tutee.plasticity.linear_curves import Starts, Student
 from tutee.plasticity.model import Model
 from tutee.plasticity.own_model import OwnModel
+from tutee.plasticity.recursions import MOST_FOLLOWED
 from tutee.plasticity.request import PredictRequest, require_model
 from tutee.plasticity.rules import Rule, three_term
 
@@ -22,6 +26,8 @@ from tutee.plasticity.rules import Rule, three_term
 _LEAST_STEPS = 5  # r ≫ Tγ1; and r must also outlast the noise memory, 1/(1 − ρ) steps
 _LEAST_EXAMPLES = 20  # for each input: P ≫ inputs
 _LEAST_DIRECTIONS = 20  # d ≫ 1, so that r stays near its mean
+_NEARBY = 0.1  # of a cycle's number
+_MOST_NEGLECTED = 0.07  # of the 10% that `trusted` promises; the rest is for the estimate's error
 
 
 def predict(
@@ -34,8 +40,9 @@ def predict(
     """Return `published_optimal_synapses` and, for linear networks, the corrected theory.
 
     That is `optimal_synapses`, the stationary `steady_error` (network), the curve `error`
-    (network, cycle), and `trusted` (network), which is false, with a warning, where the theory's
-    assumptions fail. Sigmoid networks have no verified closed form.
+    (network, cycle), and `trusted` (network). Where that is true, the mean error of the runs lies
+    within 10% of both; where it is false, a warning says why. Sigmoid networks have no verified
+    closed form.
 
     An optimal size is never below the base size N0, and is inf where larger is always better.
     Its attribute `note`, repeated as a warning, then gives the reason.
@@ -43,8 +50,8 @@ def predict(
     Args:
         cycles: the last cycle of the curve, or the list of its cycles.
         initial_error: F at cycle 0: one value, or one for each student, or a simulation's
-            `initial_error` (network, replica), whose curves are then averaged. The default is
-            the expected error of weights that are drawn like the teacher's but independently.
+            `initial_error` (network, replica), whose curves are then averaged. By default the
+            curve is averaged over the starts that the model draws and pre-trains.
         curvature_ratio: a measured C = ĝᵀHĝ/Tr H, which adds `curvature_optimal_synapses`.
 
     Examples:
@@ -54,7 +61,9 @@ def predict(
         (399, 770)
     """
     request = PredictRequest(
-        cycles=cycles, initial_error=initial_error, curvature_ratio=curvature_ratio
+        cycles=cycles,
+        initial_error=_of_students(model, initial_error),
+        curvature_ratio=curvature_ratio,
     )
     rule = check_prediction(model, request)
     variables: dict[str, Any] = {}
@@ -80,6 +89,22 @@ def predict(
     for note in notes + doubts:
         warn(result, note)
     return result
+
+
+def _of_students(model: Model, errors: Any) -> Any:
+    """Return errors that name their students in the order of the model's."""
+    if not isinstance(errors, xr.DataArray) or not getattr(errors.coords.get("layers"), "ndim", 0):
+        return errors
+    known = errors.layers.values.tolist()
+    wanted = [str(list(sizes)) for sizes in require_model(model).students]
+    if len(known) == 1:
+        return errors  # one student's stand for all
+    if missing := [label for label in wanted if label not in known]:
+        raise InputError(
+            f"initial_error is of the students {', '.join(known)}, and has none for {missing[0]}. "
+            "Give its values to take them in order."
+        )
+    return errors.isel({errors.layers.dims[0]: [known.index(label) for label in wanted]})
 
 
 def proportional(students: Any) -> bool:
@@ -148,7 +173,7 @@ def _meaningful(model: Model, rule: Rule, name: str, size: float) -> tuple[float
         cause = "there is no task-irrelevant plasticity for size to dilute (gamma2 = 0)"
     else:
         cause = "the formula has no positive optimum for gamma1 ≥ gamma2"
-    return float(base), f"{name} is the base size, {base}: {cause}, so growing does not help."
+    return float(base), f"{name} is the base size, {base}: {cause}, so it favours no larger size."
 
 
 def _beyond_leading_order(model: Model, rule: Rule, variable: Any) -> list[str]:
@@ -192,57 +217,85 @@ def _failed_assumptions(model: Model, rule: Rule) -> list[str]:
     return doubts
 
 
-def _default_error(model: Model, outputs: Array) -> Array:
-    """Return E[F]/P of starting weights that are independent of the teacher."""
-    inputs, scored = model._ends
-    drawn = np.array([model.base or sizes for sizes in model.students])
-
-    def variance(fan_in: Any) -> Any:
-        return 1.0 if model.linear_weights == "gaussian" else 16 / fan_in
-
-    active = np.minimum(drawn[:, 1], outputs)
-    return inputs * (scored * variance(inputs) + active * variance(drawn[:, 0]))
-
-
 def _linear_theory(
     model: Model, rule: Rule, request: PredictRequest, doubts: list[str]
 ) -> dict[str, Any]:
     """Return the corrected theory's variables, and add any doubt about single students."""
-    inputs, scored = model._ends
-    full = model.lift_error == "full"
-    outputs = np.array([sizes[1] if full else scored for sizes in model.students])
-    scale, rho = model._set_sizes[0] * model._error_factor, model._memory
-    if request.initial_error is None:
-        starts = _default_error(model, outputs)[:, None]
-    else:
-        given = request.initial_error
-        starts = np.broadcast_to(given / scale, (len(outputs), given.shape[1]))
-    directions, distances, steady, curves = inputs * outputs, [], [], []
-    for n, d, start in zip(model.synapses, directions.tolist(), starts, strict=True):
-        distances.append(theory.steady_distance(rule, rho, n, d))
-        steady.append(scale * theory.steady_error(rule, rho, n, d))
-        total = sum(theory.learning_curve(rule, rho, n, d, q, request.cycles) for q in start)
-        curves.append(scale * total / len(start))
-    steps = max(_LEAST_STEPS, 1 / (1 - rho) if rule.gamma2 else 0)
-    failures = {
-        f"would settle within {steps:.0f} steps T·gamma1 of the solution, not many": (
-            np.less(distances, steps * rule.period * rule.gamma1)
-        ),
-        f"has fewer than {_LEAST_DIRECTIONS} directions (inputs × outputs) that change the error": (
-            directions < _LEAST_DIRECTIONS
-        ),
-    }
-    trusted = np.full(len(outputs), not doubts)
-    for reason, failed in failures.items():
-        trusted &= ~failed
-        if failed.any():
-            which = ", ".join(str(list(model.students[i])) for i in np.flatnonzero(failed))
-            doubts.append(f"Do not trust the theory for {which}: the student {reason}.")
-    if np.isnan(np.array(curves)).any():
-        doubts.append(f"The curve is followed for {theory.MOST_FOLLOWED:.1e} cycles, then NaN.")
-    return {
-        "initial_error": ("network", scale * starts.mean(axis=1)),
-        "steady_error": ("network", steady),
-        "error": (("network", "cycle"), curves),
-        "trusted": ("network", trusted),
-    }
+    examples, cycles, given = model._set_sizes[0], request.cycles, request.initial_error
+    scale = examples * model._error_factor
+    variables: dict[str, list[Any]] = {"initial_error": [], "steady_error": [], "error": []}
+    doubted: dict[str, list[int]] = defaultdict(list)
+    # Effects of opposite sign cancel at single cycles, so the check looks to either side too.
+    nearby = np.rint(np.outer([1, 1 - _NEARBY, 1 + _NEARBY], cycles)).astype(np.int64)
+    followed, places = np.unique(nearby, return_inverse=True)
+    drawn = cache(partial(linear_curves.drawn_start, model, rule))
+    for index, sizes in enumerate(model.students):
+        student = Student.of(model, rule, sizes)
+        if given is None:
+            starts = drawn(model.base or sizes)
+        else:
+            errors = given[index % len(given)] / scale
+            starts = Starts(errors, np.zeros_like(errors))
+        curve = student.follow(starts, followed).error
+        variables["initial_error"].append(scale * starts.mean.mean())
+        variables["steady_error"].append(scale * student.steady_error)
+        variables["error"].append(scale * curve[places[0]])
+        reasons = _out_of_range(student)
+        if not (reasons or doubts):
+            reasons = _unreliable(model, student, starts, followed, curve)
+        for reason in reasons:
+            doubted[reason].append(index)
+    trusted = np.full(len(model.students), not doubts)
+    for reason, indices in doubted.items():
+        trusted[indices] = False
+        which = ", ".join(str(list(model.students[i])) for i in indices)
+        doubts.append(f"Do not trust the theory for {which}: {reason}.")
+    if np.isnan(variables["error"]).any():
+        doubts.append(f"The curve is followed for {MOST_FOLLOWED:.1e} cycles, then NaN.")
+    dims = {"error": ("network", "cycle")}
+    found = {name: (dims.get(name, "network"), values) for name, values in variables.items()}
+    return found | {"trusted": ("network", trusted)}
+
+
+def _out_of_range(student: Student) -> list[str]:
+    """Return the assumptions about one student that fail."""
+    rule, reasons = student.rule, []
+    steps = max(_LEAST_STEPS, 1 / (1 - student.memory) if rule.gamma2 else 0)
+    if student.steady_distance < steps * rule.period * rule.gamma1:
+        reasons.append(
+            f"the student would settle within {steps:.0f} steps T·gamma1 of the solution, not many"
+        )
+    if student.directions < _LEAST_DIRECTIONS:
+        reasons.append(
+            f"the student has fewer than {_LEAST_DIRECTIONS} directions (inputs × outputs) that "
+            "change the error"
+        )
+    return reasons
+
+
+def _unreliable(
+    model: Model, student: Student, starts: Starts, cycles: Any, curve: Array
+) -> list[str]:
+    """Return why the runs' mean may be over 10% from this student's curve or steady error."""
+    if np.isnan(curve).any():
+        return ["the curve does not reach the last cycle"]
+    if abs(student.renormalised().steady_error / student.steady_error - 1) > _MOST_NEGLECTED:
+        return ["the student has too few synapses for so long a noise memory"]
+    change = student.neglected(starts, cycles, curve)
+    if (change > _MOST_NEGLECTED).any():
+        first, last = cycles[change > _MOST_NEGLECTED][[0, -1]]
+        when = f"around cycle {first}" if first == last else f"around cycles {first} to {last}"
+        return [
+            f"{when}, effects that the theory neglects (few directions, inputs that are not quite "
+            f"white) may move the mean error by {change.max():.0%}"
+        ]
+    if model.shared_teacher and starts.variance.any():
+        for side in (-3, 3):  # standard deviations of the start, which the teachers mostly set
+            start = (starts.mean + side * np.sqrt(starts.variance)).clip(0)
+            other = student.follow(Starts(start, starts.variance), cycles).error
+            if (abs(other / curve - 1) > _MOST_NEGLECTED).any():
+                return [
+                    "with shared_teacher the curve depends on the one teacher that the seed draws. "
+                    "Give the runs' initial_error"
+                ]
+    return []

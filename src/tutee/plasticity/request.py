@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StrictBool
 
 from tutee._ensembles import MOST_REPLICAS
-from tutee._errors import InputError
+from tutee._errors import InputError, brief
 from tutee._ranges import Range
 from tutee._results import require_memory
 from tutee._settings import Array, Count, Number, Settings, Whole, finite_array
@@ -31,7 +31,7 @@ def _cycles(value: Any) -> NDArray[np.int64]:
         value = np.unique(np.rint(_Range(**value).values()))
     every = np.isscalar(value) or getattr(value, "ndim", None) == 0
     if every and np.asarray(value).dtype.kind not in "iuf":
-        raise ValueError(f"must be a number of cycles or a list of cycles, not {value!r}.")
+        raise ValueError(f"must be a number of cycles or a list of cycles, not {brief(value)}.")
     cycles = finite_array([value] if every else value, 1)
     if (bad := (cycles != np.rint(cycles)) | (cycles < 0) | (cycles > MOST_CYCLES)).any():
         raise ValueError(f"must be whole and from 0 to {MOST_CYCLES:.0e}, not {cycles[bad][0]:g}.")
@@ -54,6 +54,8 @@ def _errors(value: Any) -> Array:
     if isinstance(value, xr.DataArray):
         value = value if "network" in value.dims else value.expand_dims("network")
         value = value.transpose("network", ...).values
+    if np.ma.is_masked(value):
+        raise ValueError("has masked entries. Leave them out.")
     depth = np.array(value, dtype=object).ndim
     errors = finite_array(value if depth else [value], 2 if depth > 1 else 1)
     errors = errors.reshape(len(errors), -1)

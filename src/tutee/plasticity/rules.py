@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from tutee._errors import InputError
+from tutee._errors import InputError, brief
 from tutee._settings import NonNegative, Positive, Settings
 
 PAPER_MEMORY = math.sqrt(0.1)
@@ -30,7 +30,7 @@ def _direction(value: Any) -> str | int:
     if not number or order not in range(1, HIGHEST_ORDER + 1):
         raise ValueError(
             f'must be "gradient", "second_order" or an order from 1 to {HIGHEST_ORDER}, '
-            f"not {value!r}."
+            f"not {brief(value)}."
         )
     return {n: name for name, n in _ORDERS.items()}.get(order, int(order))
 

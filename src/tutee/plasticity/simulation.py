@@ -14,7 +14,7 @@ from tutee._kernels.pool import thread_count
 from tutee._results import draw_seed, provenance, require_memory, warn
 from tutee.plasticity import recording
 from tutee.plasticity.autodiff import require_jax
-from tutee.plasticity.datasets import dataset
+from tutee.plasticity.datasets import FINAL_CYCLES, dataset, no_better_than_constant
 from tutee.plasticity.engines import BATCH_WIDTH
 from tutee.plasticity.ensemble import Ensemble
 from tutee.plasticity.model import Model
@@ -184,6 +184,8 @@ def doubts(model: Model, result: xr.Dataset, initial_weights: Any) -> list[str]:
             f"{count} of {len(model.students) * replica_count(result)} runs diverged; "
             "their error is inf from then on. Take smaller steps."
         )
+    if result.attrs["cycles"] >= FINAL_CYCLES and (unlearnt := no_better_than_constant(result)):
+        found.append(unlearnt)
     targets = model.targets
     if model.network == "sigmoid" and targets is not None and np.abs(targets - 0.5).max() > 0.5:
         found.append("targets has values outside 0 to 1, which sigmoid outputs cannot reach.")

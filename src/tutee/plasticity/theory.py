@@ -6,14 +6,7 @@ error depends: the task's inputs times the outputs that are scored. N counts all
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tutee._kernels.compiler import kernel
-from tutee._settings import Array
 from tutee.plasticity.rules import Rule
-
-MOST_FOLLOWED = 2**26
 
 
 def _quotient(top: float, bottom: float) -> float:
@@ -75,54 +68,3 @@ def steady_distance(rule: Rule, rho: float, n: float, d: float) -> float:
 def steady_error(rule: Rule, rho: float, n: float, d: float) -> float:
     """Return the stationary F/P."""
     return (1 + 1 / d) * steady_distance(rule, rho, n, d) ** 2
-
-
-def learning_curve(
-    rule: Rule, rho: float, n: int, d: int, start: float, cycles: NDArray[np.int64]
-) -> Array:
-    """Return q = F/P at the given cycles, from q = `start` and m = 0. Each cycle
-
-        r = √(qd/(d + 1)),  λ = 1 − Tγ1/r,  s2 = dT²γ2²/N,  s3 = dTγ3²,
-        (q, m) ← (q − 2Tγ1 r + T²γ1² + 2λm + s2 + s3,  ρ(λm + s2)).
-
-    λ is held above −1 and q above 0, which matters only where r ≫ Tγ1 has failed.
-    A curve that has not come to rest is NaN from `MOST_FOLLOWED` cycles on.
-    """
-    T = rule.period
-    s2, s3 = d * (T * rule.gamma2) ** 2 / n, d * T * rule.gamma3**2
-    curve, state, row, cycle = np.full(len(cycles), np.nan), np.array([start, 0.0]), 0, 0
-    while row < len(cycles) and cycle < MOST_FOLLOWED:  # in stretches, so that Ctrl-C is heard
-        row, cycle = _recur(state, curve, cycles, row, cycle, T * rule.gamma1, rho, s2, s3, d)
-    return curve
-
-
-@kernel
-def _recur(
-    state: Array,
-    curve: Array,
-    cycles: NDArray[np.int64],
-    row: int,
-    first: int,
-    step: float,
-    rho: float,
-    s2: float,
-    s3: float,
-    d: int,
-) -> tuple[int, int]:
-    q, m = state[0], state[1]
-    stop = first + 2**22
-    for cycle in range(first, stop):
-        if cycle == cycles[row]:
-            curve[row] = q
-            row += 1
-            if row == len(cycles):
-                break
-        r = math.sqrt(q * d / (d + 1))
-        lam = 1 - step / r if 2 * r > step else (-1.0 if step else 1.0)
-        new = max(q - 2 * step * r + step**2 + 2 * lam * m + s2 + s3, 0.0), rho * (lam * m + s2)
-        if new == (q, m):
-            curve[row:] = q
-            return len(cycles), stop
-        q, m = new
-    state[0], state[1] = q, m
-    return row, stop

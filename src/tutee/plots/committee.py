@@ -54,7 +54,7 @@ def _finish(ax: Axes, theory: xr.Dataset | None, x: Any, time: Time, *, label: b
     if theory is not None and "trusted" in theory and not theory.trusted.all():
         last = theory.alpha.values[theory.trusted.values == 1].max(initial=0)
         start = np.interp(theory.attrs.get("trusted_until", last), theory.alpha, x)
-        text = "warning: 1/N theory not trusted" if label else None
+        text = "warning: 1/N theory not trusted" if label and start < x[-1] else None
         ax.axvspan(start, x[-1], color=style.ORANGE, alpha=0.13, linewidth=0, label=text, zorder=0)
 
 

@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, BinaryIO
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -69,7 +69,7 @@ def add_title(figure: Figure, text: str) -> None:
         figure.suptitle("\n".join(lines), parse_math=False, usetex=False)
 
 
-def save(figure: Figure, path: Path, kind: str) -> None:
+def save(figure: Figure, path: Path | BinaryIO, kind: str) -> None:
     """Write a figure. Its layout is then fixed, which saves Matplotlib a second drawing."""
     with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
         if (layout := figure.get_layout_engine()) is not None:

@@ -28,6 +28,7 @@ from tutee.committee.theory.drift import Equations, from_lanes, to_lanes, unpack
 
 _STREAM_KEY = (2,)
 _SAMPLES = 4  # per half step; even
+_STEP_TOLERANCE = 1e-6
 
 
 @helper
@@ -107,10 +108,12 @@ def _step(
         lanes, rate = to_lanes(states), float(stage.rate(alpha))
         noise = np.zeros_like(lanes)
         _scatter(lanes, streams, fixed, rate, system.rule, system.table, noise)
-        return states + math.sqrt(step / 2 / plan.n_inputs) * from_lanes(noise, len(states)).T
+        size = math.sqrt(step / 2 / plan.n_inputs)
+        return system.twinned(states + size * from_lanes(noise, len(states)).T)
 
     with np.errstate(all="ignore"):
-        moved = flow.advance(equations, alpha, scattered(states, alpha), step)
+        tolerance = _STEP_TOLERANCE + 1 / plan.n_inputs  # terms of order 1/N are left out anyway
+        moved = flow.advance(equations, alpha, scattered(states, alpha), step, tolerance)
         return scattered(moved, alpha + step)
 
 

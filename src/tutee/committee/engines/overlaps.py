@@ -29,6 +29,7 @@ from tutee.committee.engines.triangle import (
     write_overlaps,
 )
 from tutee.committee.rule import Rule, ordering_force
+from tutee.committee.twins import Twins
 
 _STREAM_KEY = (0,)
 _MOST_BLOCKS = 64  # per job
@@ -105,6 +106,7 @@ def _advance(
     rule: Rule,
     table: Array,
     adaptive: bool | None,
+    twins: Twins | None,
     chunk: Chunk,
     records: Records,
     memory: tuple[Array, Array, _Examples],
@@ -119,7 +121,7 @@ def _advance(
         as_lanes(flat.turns),
     )
     ahead = _Examples(as_lanes(flat.normals), z, turns, r, label)
-    factor, w, g, slope, spare = work[1], work[2], work[3], work[4], work[5:]
+    fields, factor, w, g, slope, spare = work[0], work[1], work[2], work[3], work[4], work[5:]
     keep, output_step = 1.0 - rule.decay / N, rule.output_rate / N
     for block in range(len(state[0])):
         J, v = as_lanes(state[0][block]), as_lanes(state[1][block])
@@ -144,6 +146,9 @@ def _advance(
                     u = r[t] * w[i]
                     for c in range(M):
                         u += J[i, c] * z[t, c]
+                    if twins is not None:
+                        fields[i] = u
+                        u = twins.sign[i] * fields[twins.leader[i]]
                     g[i], slope[i] = activate(rule.activation, table, u)
                     e -= v[i] * g[i]
 
@@ -227,6 +232,7 @@ class _Blocks:
             system.rule,
             system.table,
             adaptive,
+            system.twins,
         )
 
     def advance(self, chunk: Chunk, records: Records) -> None:

@@ -72,11 +72,11 @@ class Plan:
 
     def chunks(self, most_updates: int, most_marks: int) -> Iterator[Chunk]:
         """Cut the whole run into chunks."""
-        system, marks = self.system, self.marks
+        system, marks, times = self.system, self.marks, self.system.within_stages(self.alpha)
         done = recorded = 0
         for stage in system.stages:
             end = int(self._updates(min(stage.stop, self.alpha[-1])))
-            records = int(self.alpha.searchsorted(stage.stop, side="right"))
+            records = int(times.searchsorted(stage.stop, side="right"))
             while done < end or recorded < records:
                 stop, last = min(done + most_updates, end), min(recorded + most_marks, records)
                 if last == recorded + most_marks:

@@ -28,6 +28,7 @@ from tutee.committee.engines.driver import adapts_in_kernel, drive
 from tutee.committee.engines.plan import Chunk, Plan, Records
 from tutee.committee.engines.start import starting_weights
 from tutee.committee.rule import Rule, ordering_force
+from tutee.committee.twins import Twins
 
 _STREAM_KEY = (1,)
 _GROUP_BYTES = 2**23
@@ -85,6 +86,7 @@ def _advance(
     rule: Rule,
     table: Array,
     adaptive: bool | None,
+    twins: Twins | None,
     chunk: Chunk,
     records: Records,
     memory: tuple[Array, Array, Any],
@@ -124,6 +126,9 @@ def _advance(
                         units[0, K + m] = _dot(B, m, batch, b)
                     for i in range(K - 1, -1, -1):  # those updated last are still in the cache
                         units[0, i] = _dot(J, i, batch, b)
+                    if twins is not None:
+                        for i in range(K):
+                            units[0, i] = twins.sign[i] * units[0, twins.leader[i]]
                     for n in range(groups):
                         packed[1, n], packed[2, n] = activate(rule.activation, table, packed[0, n])
                     for a in range(K + M):
@@ -204,7 +209,8 @@ class _Replicas:
 
     def advance(self, chunk: Chunk, records: Records) -> None:
         plan, system = self._plan, self._plan.system
-        rule: tuple[Any, Any, Any] = system.rule, system.table, adapts_in_kernel(plan)
+        rule: tuple[Any, Any, Any, Any]
+        rule = system.rule, system.table, adapts_in_kernel(plan), system.twins
         _advance(self._state, plan.n_inputs, *rule, chunk, records, self._memory)
         if self._state.inputs.size and len(chunk.marks):
             with np.errstate(all="ignore"):

@@ -4,10 +4,20 @@ Covariances C and signs s have one leading axis. The error signal is e = Σ s_a 
 """
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from tutee._settings import Array
+
+
+class Accuracy(NamedTuple):
+    """Upper bounds on relative errors."""
+
+    averages: float = 0.0
+    """In units of the largest average of a kind."""
+    error: float = 0.0
+    """Of the generalisation error, in which the averages largely cancel."""
 
 
 class Products(ABC):
@@ -15,6 +25,10 @@ class Products(ABC):
 
     tolerance = 1e-11
     """The tolerance at which the N → ∞ equations are solved."""
+    seconds_each = 1e-9
+    """Roughly the cost of one average of four units."""
+    rounding = 1e-15
+    """A bound on the relative error by which two averages that should be equal may differ."""
     largest_overlap = 1e6
     """Fixed points are sought until the overlaps have grown by this factor."""
 
@@ -22,12 +36,12 @@ class Products(ABC):
     def products(self, C: Array) -> Array:
         """Return I2[a, b] = ⟨g_a g_b⟩."""
 
-    def error_estimate(self, C: Array, s: Array, students: int) -> float:
+    def error_estimate(self, C: Array, s: Array, students: int) -> Accuracy:
         """Return how far the averages may be off, where that is more than rounding.
 
         With no `students` it covers `products` alone.
         """
-        return 0.0
+        return Accuracy()
 
 
 class Averages(Products):

@@ -1,5 +1,6 @@
 """Where runs end once they have left a plateau, and so which level marks their escape."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from tutee.committee.theory.fluctuations import fluctuations
 
 _NUDGE, _MOST_STEPS = 1e-3, 5000
 _LONGEST = 1e6  # in units of the fastest growth time; steps at rest cost little
+_LSODA_IN_USE = threading.Lock()  # before SciPy 1.17 all its instances share one state
 
 
 class Floor(NamedTuple):
@@ -74,15 +76,16 @@ def floor(point: FixedPoint, negligible: float) -> Floor:
     nudges = [_NUDGE * U @ mix / np.linalg.norm(mix) for mix in (*mixes, *-mixes)]
     for nudge in [point.miss] * (not point.reached) + nudges:
         start = point.state + nudge
-        solver = LSODA(
-            lambda _, x: equations.at(0.0, x).drift, 0, start, stop, rtol=1e-6, atol=1e-8
-        )
-        for _ in range(_MOST_STEPS):
-            solver.step()
-            if (error := equations.at(0.0, solver.y).errors[0]) < negligible * point.error:
-                return Floor(point, 0.0, solver.y)
-            if error < lowest.error:
-                lowest = Floor(point, error, solver.y.copy())
-            if solver.status != "running" or not np.isfinite(error):
-                break
+        with _LSODA_IN_USE:
+            solver = LSODA(
+                lambda _, x: equations.at(0.0, x).drift, 0, start, stop, rtol=1e-6, atol=1e-8
+            )
+            for _ in range(_MOST_STEPS):
+                solver.step()
+                if (error := equations.at(0.0, solver.y).errors[0]) < negligible * point.error:
+                    return Floor(point, 0.0, solver.y)
+                if error < lowest.error:
+                    lowest = Floor(point, error, solver.y.copy())
+                if solver.status != "running" or not np.isfinite(error):
+                    break
     return lowest

@@ -100,7 +100,8 @@ class _Follower:
     def _split(self, y: Array) -> tuple[Array, Array]:
         P = self.system.P
         S = y[:-P].reshape(P, P)
-        return (S + S.T) / 2, y[-P:]
+        twinned = self.system.twinned
+        return twinned(twinned((S + S.T) / 2).T), twinned(y[-P:])
 
     def correction(self, alpha: float, y: Array) -> Correction:
         S, m = self._split(y)

@@ -9,11 +9,12 @@ from tutee.committee import activations
 from tutee.committee.overlaps import join
 from tutee.committee.system import System
 from tutee.committee.theory import erf
-from tutee.committee.theory.averages import Products
+from tutee.committee.theory.averages import Accuracy, Products
 from tutee.committee.theory.polynomial import Linear, Square
 from tutee.committee.theory.quadrature import Quadrature
 from tutee.committee.theory.relu import Relu
 
+_WORTH_A_WARNING, _NO_BOUND = 1e-4, 0.5
 _CLOSED_FORMS: dict[int, Callable[[], Products]] = {
     activations.ERF: erf.Erf,
     activations.RELU: Relu,
@@ -44,10 +45,25 @@ def quadrature_warnings(system: System, Q: Array, R: Array, v: Array, students: 
     if not len(Q):
         return []
     at = np.unique([0, len(Q) // 2, len(Q) - 1, Q.max(axis=(1, 2)).argmax()])
-    C, s = join(Q[at], R[at], system.T), system.signs(v[at], 0)
-    if (estimate := averages_for(system).error_estimate(C, s, students)) < 1e-4:
+    C, tasks = join(Q[at], R[at], system.T), range(len(system.teacher_outputs))
+    found = [
+        averages_for(system).error_estimate(C, system.signs(v[at], n), students) for n in tasks
+    ]
+    accuracy = Accuracy(*np.max(found, axis=0))
+    if accuracy.averages < _WORTH_A_WARNING:
         return []
+    causes = (
+        "Kinks away from 0, steep bends, fast growth and very long weights are the usual causes."
+    )
+    if np.isnan(accuracy.averages):
+        return [system.remedy("The Gaussian averages of this activation could not be computed.")]
+    if (bound := max(accuracy)) > _NO_BOUND:
+        return [
+            "The Gaussian averages of this activation cannot be computed accurately at these "
+            f"overlaps, so the error may be wrong by any amount. {causes}"
+        ]
+    digit = 10 ** np.floor(np.log10(bound))
     return [
-        f"The Gaussian averages of this activation are only good to about {estimate:.0e}. "
-        "Kinks away from 0, steep bends and very long weights are the usual causes."
+        "The Gaussian averages of this activation, and the error at given overlaps, are only good "
+        f"to about {np.ceil(bound / digit) * digit:.0e} of their size. {causes}"
     ]

@@ -1,31 +1,55 @@
 """The 1/N corrections for one N at the requested times, and the time up to which they hold."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from tutee._progress import Progress
 from tutee._settings import Array
 from tutee.committee.system import System
+from tutee.committee.theory import costs
 from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR, Correction, spans
 from tutee.committee.theory.limit import Breakdown, Path
 
+SMALLEST_TRUSTED_ERROR = 1e-12
+"""Below it, rounding shows in the errors of both the theory and the runs."""
+
 _LARGEST_VARIANCE = 1e12  # past it `min_inputs` is reported as infinite
-# A correlation whose variance exceeds both of these has drifted, not just jittered. Among 173
-# random models, every trusted error that was clearly over 3% off had passed them.
-_WIDE_SCALED, _WIDE = 2.5, 0.1**2  # before and after division by N
 _PROBES = np.linspace(0, 1, 5)[1:]  # where in each step the trust is checked
+# The expansion is under strain where the error's shift, the error's spread or the spread of an
+# overlap is over these. They only decide whether to check it; each is well short of any failure.
+_SHIFT_STRAIN, _SPREAD_STRAIN, _STATE_STRAIN = 0.03, 0.3, 0.08
+
+
+class Probes(NamedTuple):
+    """The prediction at the solver's own times, for as long as its correction is small."""
+
+    alpha: Array
+    limit: Array
+    error: Array
+    """The limit with its shift."""
+    strained: NDArray[np.bool_]
+
+    def at(self, selection: Any) -> "Probes":
+        return Probes(*(values[selection] for values in self))
 
 
 class FiniteSize:
     """Collects the corrections. What is never reached stays NaN, with infinite `min_inputs`."""
 
-    def __init__(self, system: System, alpha: Array, n_inputs: int, rounding: Array) -> None:
-        self.system, self.alpha, self.n_inputs, self._rounding = system, alpha, n_inputs, rounding
+    def __init__(self, system: System, alpha: Array, n_inputs: int) -> None:
+        self.system, self.alpha, self.n_inputs = system, alpha, n_inputs
         count, P = len(alpha), system.P
         self.error_shift, self.error_std = np.full((2, count, len(system.teacher_outputs)), np.nan)
         self.shift, self.direction = np.full((2, count, P), np.nan)
         self.covariance = np.full((count, P, P), np.nan)
         self.variance, self.min_inputs = np.full(count, np.nan), np.full(count, np.inf)
-        self.trusted_until = self._wide_from = np.inf
+        self.trusted_until = np.inf
+        self.seconds = 0.0
+        """Roughly what the work has cost."""
+        self._probes: list[tuple[float, float, float, bool]] = []
+        self._ramp_at = _first_abrupt_ramp(system, n_inputs)
         self._needed = self._largest_variance = 0.0
         self._last = 0.0, 0.0  # the time last looked at, and the N that it needed
 
@@ -35,7 +59,7 @@ class FiniteSize:
         Trust is checked between the requested times too: during an escape the shift changes
         sign, and may look small at any one time.
         """
-        done = 0
+        done, step_seconds = 0, costs.correction_step_seconds(self.system)
         try:
             for span in spans(self.system, path, path.ends[-1], self.n_inputs):
                 reached = int(self.alpha.searchsorted(span.stop, side="right"))
@@ -43,11 +67,12 @@ class FiniteSize:
                 for alpha in np.union1d(probes, self.alpha[done:reached]):
                     correction = span.at(alpha)
                     self._judge(alpha, correction, span.task)
-                    self._watch_spread(alpha, correction, path)
+                    self._probe(alpha, correction, span.task)
                     if done < reached and alpha == self.alpha[done]:
                         self._record(done, correction)
                         done += 1
                 bar.update(span.stop)
+                self.seconds += step_seconds
                 if self._largest_variance > max(_LARGEST_VARIANCE, self.n_inputs):
                     break
         except Breakdown:
@@ -65,17 +90,34 @@ class FiniteSize:
             ).item()
         self._needed, self._last = max(self._needed, needed), (alpha, needed)
 
-    def _watch_spread(self, alpha: float, correction: Correction, path: Path) -> None:
-        """Note when runs first differ so much that terms beyond 1/N can outgrow the shift."""
-        system, limit = self.system, max(_WIDE_SCALED, _WIDE * self.n_inputs)
-        if alpha < self._wide_from and self._largest_variance > limit:
-            scale = 1 + system.unpack(path(alpha))[0].diagonal()
-            variances = correction.covariance.diagonal()[: len(system.rows)]
-            if (variances > limit * scale[system.rows] * scale[system.columns]).any():
-                self._wide_from = alpha
+    def _rounding(self, alpha: float) -> float:
+        """Return by how many examples a run's record at this time is late."""
+        return round(alpha * self.n_inputs) - alpha * self.n_inputs
+
+    def _probe(self, alpha: float, correction: Correction, task: int) -> None:
+        N, error = self.n_inputs, correction.errors[task]
+        if self._needed > N:
+            return
+        shift = (
+            correction.error_shifts[task] + self._rounding(alpha) * correction.error_slopes[task]
+        )
+        strained = (
+            abs(shift) > _SHIFT_STRAIN * N * error
+            or correction.error_variances[task] > N * (_SPREAD_STRAIN * error) ** 2
+            or self._largest_variance > N * _STATE_STRAIN**2
+            or self._ramp_at < alpha
+        )
+        self._probes.append((alpha, error, error + shift / N, strained))
+
+    def probes(self) -> Probes:
+        """Return what `trust` checks."""
+        alpha, limit, error, strained = np.reshape(self._probes, (-1, 4)).T
+        distinct = np.unique(alpha, return_index=True)[1]
+        return Probes(alpha, limit, error, strained > 0).at(distinct)
 
     def _record(self, index: int, correction: Correction) -> None:
-        self.min_inputs[index], N, rounding = self._needed, self.n_inputs, self._rounding[index]
+        self.min_inputs[index], N = self._needed, self.n_inputs
+        rounding = self._rounding(self.alpha[index])
         if self._largest_variance >= N:
             return
         shift = (correction.error_shifts + rounding * correction.error_slopes) / N
@@ -95,11 +137,11 @@ class FiniteSize:
     def notes(self) -> list[str]:
         """Return the warnings that are due."""
         notes = []
-        if self._wide_from <= self.alpha[self.min_inputs <= self.n_inputs].max(initial=-1):
+        if self._ramp_at < self.alpha[-1]:
             notes.append(
-                f"From alpha = {self._wide_from:.4g} on, runs at n_inputs = {self.n_inputs} differ "
-                "by over 0.1 in their correlations. The shift is still small, but higher orders "
-                "may not be: check the later trusted values by simulation."
+                f"The learning rate changes within fewer than 10 examples at alpha = "
+                f'{self._ramp_at:g}, so the later shifts are rough. Use interpolation = "step" or '
+                "a longer ramp."
             )
         if self.min_inputs[-1] <= self.n_inputs:
             return notes
@@ -114,3 +156,14 @@ class FiniteSize:
             f"The 1/N expansion is not to be trusted from alpha = {self.trusted_until:.4g} on, at "
             f"n_inputs = {self.n_inputs}: its corrections are no longer small. {remedy}",
         ]
+
+
+def _first_abrupt_ramp(system: System, n_inputs: int) -> float:
+    """Return when a ramp is first too short for the shifts to treat it as smooth; else inf."""
+    abrupt = (
+        stage.start
+        for stage in system.stages
+        if (stage.stop - stage.start) * n_inputs < 10
+        and abs(stage.rates[1] - stage.rates[0]) > 0.2 * max(stage.rates)
+    )
+    return next(abrupt, np.inf)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from tutee._errors import InputError
+from tutee._progress import Progress
 from tutee._settings import Array
 from tutee.committee.system import System
 from tutee.committee.theory import flow, limit
@@ -55,7 +56,7 @@ class FixedPoint:
         return U, W @ np.linalg.inv(U.T @ W)
 
 
-def find(system: System, alpha: float | None) -> FixedPoint:
+def find(system: System, alpha: float | None, bar: Progress) -> FixedPoint:
     """Return the fixed point near the solution at `alpha`.
 
     By default it is the first unstable one that the solution slows down at, or else the one at
@@ -71,9 +72,9 @@ def find(system: System, alpha: float | None) -> FixedPoint:
     equations = Equations(system, replace(stage, rates=(rate, rate)))
     found = None
     try:
-        guesses = _rests(equations) if alpha is None else _visit(system, alpha)
+        guesses = _rests(equations, bar) if alpha is None else _visit(system, alpha, bar)
         for time, state in islice(guesses, _MOST_TRIES):
-            if (root := _root(equations, state)) is not None:
+            if (root := _root(equations, state, bar)) is not None:
                 found = FixedPoint(
                     equations, root, equations.jacobian(time, root), time, state - root
                 )
@@ -82,18 +83,23 @@ def find(system: System, alpha: float | None) -> FixedPoint:
     except limit.Breakdown:
         pass
     if found is None:
-        raise InputError(
-            "The N → ∞ solution passes no fixed point that could be found. If it diverges, lower "
-            "learning_rate; if its error shows a plateau, give find_plateau an alpha on it."
+        remedy = system.remedy(
+            "If it diverges, lower learning_rate; if its error shows a plateau, give find_plateau "
+            "an alpha on it."
         )
+        raise InputError(f"The N → ∞ solution passes no fixed point that could be found. {remedy}")
     return found
 
 
-def _visit(system: System, alpha: float) -> Iterator[tuple[float, Array]]:
-    yield alpha, limit.solve(system, alpha)(alpha)
+def _visit(system: System, alpha: float, bar: Progress) -> Iterator[tuple[float, Array]]:
+    path = limit.Path(system.start)
+    for step in limit.steps(system, alpha):
+        path.append(step)
+        bar.pulse()
+    yield alpha, path(alpha)
 
 
-def _rests(equations: Equations) -> Iterator[tuple[float, Array]]:
+def _rests(equations: Equations, bar: Progress) -> Iterator[tuple[float, Array]]:
     """Yield the times and states at which the solution is slowest, then the last."""
     system = equations.system
     unit = flow.natural_step(system, equations.stage)
@@ -102,6 +108,7 @@ def _rests(equations: Equations) -> Iterator[tuple[float, Array]]:
     slowest, falling = (0.0, system.start), True
     speed = np.linalg.norm(equations.at(0.0, system.start).drift)
     for step in islice(limit.steps(system, 1e9 * unit), _MOST_STEPS):
+        bar.pulse()
         if speed < still:
             break
         if abs(state := step.curve(step.stop)).max() > runaway:
@@ -113,11 +120,12 @@ def _rests(equations: Equations) -> Iterator[tuple[float, Array]]:
     yield slowest
 
 
-def _root(equations: Equations, guess: Array) -> Array | None:
+def _root(equations: Equations, guess: Array, bar: Progress) -> Array | None:
     """Return the zero of the drift that is near the guess, if weights can have it."""
     system = equations.system
 
     def drift(state: Array) -> Array:
+        bar.pulse()
         return np.nan_to_num(equations.at(0.0, state).drift, nan=1e3)
 
     root = optimize.least_squares(

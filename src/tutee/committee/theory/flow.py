@@ -23,9 +23,18 @@ def natural_step(system: System, stage: Stage) -> float:
 
 
 def advance(
-    equations: Equations, alpha: float, states: Array, step: float, halvings: int = 0
+    equations: Equations,
+    alpha: float,
+    states: Array,
+    step: float,
+    tolerance: float = np.inf,
+    halvings: int = 0,
 ) -> Array:
-    """Make one Runge-Kutta step of order 4. A row for which it is too long takes two halves."""
+    """Make one Runge-Kutta step of order 4. A row for which it is too long takes two halves.
+
+    It is too long if it is close to unstable, or if the embedded formula of order 3 differs by
+    more than `tolerance`, relative to the row's largest entry or to 1.
+    """
 
     def drift(part: float, direction: Array | float) -> Array:
         return equations.at_many(alpha + part * step, states + part * step * direction).drift.T
@@ -33,13 +42,19 @@ def advance(
     first = drift(0, 0)
     second = drift(0.5, first)
     third = drift(0.5, second)
-    result = states + step / 6 * (first + 2 * (second + third) + drift(1, third))
+    fourth = drift(1, third)
+    result = states + step / 6 * (first + 2 * (second + third) + fourth)
     # Each stage's change is about step·rate/2 times the one before.
     change, next_change = abs(second - first).max(axis=1), abs(third - second).max(axis=1)
     hasty = ~(step * next_change <= step * change / 2 + 1e-6) & np.isfinite(first).all(axis=1)
+    allowed = tolerance * np.maximum(abs(states).max(axis=1), 1)
+    if (doubtful := ~hasty & (step * next_change > 4 * allowed)).any():  # the rest are well within
+        at_end = equations.at_many(alpha + step, result[doubtful]).drift.T
+        hasty[doubtful] = step / 6 * abs(at_end - fourth[doubtful]).max(axis=1) > allowed[doubtful]
     if hasty.any() and halvings < _MOST_HALVINGS:
-        half = advance(equations, alpha, states[hasty], step / 2, halvings + 1)
-        result[hasty] = advance(equations, alpha + step / 2, half, step / 2, halvings + 1)
+        shorter = step / 2, tolerance, halvings + 1
+        half = advance(equations, alpha, states[hasty], *shorter)
+        result[hasty] = advance(equations, alpha + step / 2, half, *shorter)
     elif hasty.any():
         result[hasty] = np.nan
     return result

@@ -1,8 +1,9 @@
 """The solution of the order-parameter equations for N → ∞."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import DOP853
@@ -13,6 +14,7 @@ from tutee.committee.rule import FIXED
 from tutee.committee.system import Stage, System
 from tutee.committee.theory.drift import Equations
 from tutee.committee.theory.errors import averages_for
+from tutee.committee.theory.flow import natural_step
 from tutee.committee.theory.symmetry import Ties, ties
 
 _TIGHTEST = 3e-14  # just above the least that SciPy accepts
@@ -26,6 +28,11 @@ class Step:
     start: float
     stop: float
     curve: Callable[[Array | float], Array]
+    tied: Ties
+    begin: Array
+    """The entries that `tied` leaves free, at `start`."""
+    end: Array
+    """The same at `stop`."""
     resting: bool = False
     learnt: bool = False
     """Whether the error has vanished, so that even single runs no longer move."""
@@ -38,24 +45,52 @@ class Breakdown(ArithmeticError):
         self.alpha, self.diverged = alpha, diverged
 
 
-def steps(system: System, stop: float) -> Iterator[Step]:
-    """Yield the steps from 0 to `stop`. A step's curve is valid until the next is asked for."""
-    tied = ties(system)
-    state = system.start[tied.kept]
+class Branch(NamedTuple):
+    """Where a solution sets out, in free entries, and a steady push per natural step."""
+
+    alpha: float
+    tied: Ties
+    state: Array
+    push: Array | float = 0.0
+
+
+def steps(system: System, stop: float, branch: Branch | None = None) -> Iterator[Step]:
+    """Yield the steps from the model's start, or along a branch, to `stop`.
+
+    A step's curve is valid until the next is asked for.
+    """
+    tied = branch.tied if branch else ties(system)
+    start, _, state, push = branch or Branch(0.0, tied, system.start[tied.kept])
     for stage in system.stages:
-        if stage.start < stop:
-            follower = _Follower(system, stage, tied)
-            yield from follower.steps(state, min(stage.stop, stop))
+        if start < stage.stop and stage.start < stop:
+            push_rate = push / natural_step(system, stage) if branch else None
+            follower = _Follower(system, stage, tied, push_rate)
+            yield from follower.steps(max(start, stage.start), state, min(stage.stop, stop))
             state = follower.state
+
+
+def states_at(alpha: Array, solution: Iterable[Step], size: int) -> tuple[Array, Breakdown | None]:
+    """Return the states at increasing times; past a breakdown, inf or NaN, and that breakdown."""
+    states, done = np.empty((len(alpha), size)), 0
+    try:
+        for step in solution:
+            if (reached := int(alpha.searchsorted(step.stop, side="right"))) > done:
+                states[done:reached], done = step.curve(alpha[done:reached]).T, reached
+    except Breakdown as end:
+        states[done:] = np.inf if end.diverged else np.nan
+        return states, end
+    return states, None
 
 
 class _Follower:
     """Follows one stage, in the entries that symmetry leaves free."""
 
-    def __init__(self, system: System, stage: Stage, tied: Ties) -> None:
-        self.equations, self.stage = Equations(system, stage), stage
+    def __init__(
+        self, system: System, stage: Stage, tied: Ties, push: Array | float | None
+    ) -> None:
+        self.equations, self.stage, self._push = Equations(system, stage), stage, push
         self.tied, self.kept = tied, tied.kept
-        self._free = np.array_equal(tied.kept, np.arange(system.P))
+        self._free = system.twins is None and np.array_equal(tied.kept, np.arange(system.P))
         self._error_place = stage.task - len(system.teacher_outputs)
         self.loosest = averages_for(system).tolerance
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
@@ -66,16 +101,19 @@ class _Follower:
     def _drift(self, alpha: float, state: Array) -> Array:
         terms = self.equations.packed(alpha, state if self._free else self.tied.expand(state))
         self.error = terms[self._error_place]
-        return terms[: len(state)] if self._free else terms[self.kept]
+        drift = terms[: len(state)] if self._free else terms[self.kept]
+        return drift if self._push is None else drift + self._push
 
     def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
         state = self.tied.expand(self.state)
-        return Step(
-            start, stop, lambda alpha: np.multiply.outer(state, np.ones_like(alpha)), True, learnt
-        )
 
-    def steps(self, state: Array, stop: float) -> Iterator[Step]:
-        start, self.state = self.stage.start, state
+        def curve(alpha: Array | float) -> Array:
+            return np.multiply.outer(state, np.ones_like(alpha))
+
+        return Step(start, stop, curve, self.tied, self.state, self.state, True, learnt)
+
+    def steps(self, start: float, state: Array, stop: float) -> Iterator[Step]:
+        self.state = state
         if (
             self.stage.steady
             and abs(self._drift(start, state)).max() <= 1e-15 * self.stage.rates[0]
@@ -95,7 +133,8 @@ class _Follower:
             size = abs(solver.y).max()
             if solver.status == "failed" or size > LARGEST_OVERLAP:
                 raise Breakdown(solver.t, diverged=size > 1e4)
-            yield Step(solver.t_old, solver.t, _Curve(solver, self.tied))
+            curve = _Curve(solver, self.tied)
+            yield Step(solver.t_old, solver.t, curve, self.tied, solver.y_old, solver.y)
             learnt = self._learnt(error)
             settled = learnt or (count % _PATIENCE == 0 and self._settles(solver.t))
             if settled and solver.status == "running":

@@ -9,6 +9,8 @@ from tutee.committee.theory.averages import Averages, variances
 class Linear(Averages):
     """g(u) = u."""
 
+    seconds_each = 0.0  # a few matrix products give them all
+
     def products(self, C: Array) -> Array:
         return C
 
@@ -21,6 +23,8 @@ class Linear(Averages):
 
 class Square(Averages):
     """g(u) = u², so that e = uᵀAu with A = diag(s)."""
+
+    seconds_each = 0.0
 
     def products(self, C: Array) -> Array:
         return variances(C)[..., None] * variances(C)[:, None] + 2 * C * C

@@ -17,10 +17,13 @@ from scipy import special
 from tutee._settings import Array
 from tutee.committee.activations import evaluate
 from tutee.committee.theory import relu
-from tutee.committee.theory.averages import Averages, correlations, variances
+from tutee.committee.theory.averages import Accuracy, Averages, correlations, variances
 
-_RADIUS = 7.0
+_RADIUS, _HERMITE_RADIUS = 7.0, 9.0  # standard deviations
 _FINEST = 6
+# The slowest rules, those across a kink, err in inverse proportion to their refinement. Their
+# error is then 1/(1 − 1/1.4) = 3.5 times the change that refining makes.
+_REFINEMENT, _CONVERGENCE = 1.4, 4.0
 
 
 @cache
@@ -33,7 +36,8 @@ def _legendre(count: int) -> tuple[Array, Array]:
 def _hermite(count: int) -> tuple[Array, Array]:
     """Return Gauss-Hermite nodes, and the matrix from values there to Hermite coefficients."""
     x, weight = special.roots_hermitenorm(count)
-    x, weight = x[abs(x) < 9], weight[abs(x) < 9] / math.sqrt(2 * math.pi)
+    near = abs(x) < _HERMITE_RADIUS
+    x, weight = x[near], weight[near] / math.sqrt(2 * math.pi)
     return x, _polynomials(x, count) * weight
 
 
@@ -78,6 +82,7 @@ def _plane(rho: float, level: float, even: bool) -> tuple[Array, Array, Array]:
 class Quadrature(Averages):
     """The averages of tanh, or of a tabulated activation."""
 
+    seconds_each = 2e-4
     largest_overlap = float(_FINEST**2)  # the rules do not grow beyond it
 
     def __init__(self, kind: int, table: Array, refinement: float = 1) -> None:
@@ -93,6 +98,7 @@ class Quadrature(Averages):
         bend = abs(np.diff(slopes)).max() / 2e-3 / max(abs(slopes).max(), 1e-300)
         self._sharpness = 1.0 if self._rough else max(1.0, bend / 0.8)
         self.tolerance = 1e-5 if self._rough else 1e-8
+        self.rounding = self.tolerance / 1000
 
     def _g(self, u: Array) -> Array:
         return evaluate(self._kind, self._table, u)[0]
@@ -191,7 +197,31 @@ class Quadrature(Averages):
             result += (self._tail(spread, linked, count) * ((near * weights) @ near.T)).sum()
         return result
 
-    def error_estimate(self, C: Array, s: Array, students: int) -> float:
-        finer = Quadrature(self._kind, self._table, 1.4 * self._refinement)
-        pairs = zip(*(each.learning(C, s, students, 0) for each in (self, finer)), strict=True)
-        return 2 * max(abs(a - b).max() / max(1, abs(b).max()) for a, b in pairs if a.size)
+    def error_estimate(self, C: Array, s: Array, students: int) -> Accuracy:
+        """Compare with finer rules, and weigh what lies beyond the reach of both."""
+        finer = Quadrature(self._kind, self._table, _REFINEMENT * self._refinement)
+        pairs = [each.learning(C, s, students, 0) for each in (self, finer)]
+        changes = [_relative(a - b, b) for a, b in zip(*pairs, strict=True) if a.size]
+        I2, finer_I2 = pairs[0][0], pairs[1][0]
+        change, error = (np.einsum("na,nab,nb->n", s, x, s) for x in (I2 - finer_I2, finer_I2))
+        size = np.einsum("na,nab,nb->n", abs(s), abs(finer_I2), abs(s))
+        lost = self._beyond_reach(np.sqrt(variances(C).max()), students)
+        averages = _CONVERGENCE * max(changes) + lost
+        of_error = (_CONVERGENCE * abs(change) + lost * size) / np.maximum(error, 1e-12 * size)
+        return Accuracy(averages, np.nan_to_num(of_error).max())
+
+    def _beyond_reach(self, deviation: float, students: int) -> float:
+        """Return the part of ⟨g²⟩, and with students of ⟨g′²g²⟩, that the rules leave out."""
+        z = np.linspace(-37, 37, 7401)  # as far as a normal density is not zero
+        g, slope = evaluate(self._kind, self._table, deviation * z)
+        parts = [(g, _HERMITE_RADIUS)] + ([(g * slope, _RADIUS - 1)] if students else [])
+        shares = []
+        for values, radius in parts:  # two fields share the radius of the polar rule
+            mass = np.nan_to_num((values * np.exp(-z * z / 4)) ** 2, posinf=0)
+            shares.append(mass[abs(z) > radius].sum() / max(mass[abs(z) <= radius].sum(), 1e-300))
+        return 2 * max(shares)
+
+
+def _relative(change: Array, values: Array) -> float:
+    """Return the largest change, in units of the largest value."""
+    return abs(change).max() / max(abs(values).max(), 1e-300)

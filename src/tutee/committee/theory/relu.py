@@ -124,7 +124,8 @@ def _gated_squares(units: Array, s: Array, nodes: Array, weights: Array, G: Arra
 class Relu(Averages):
     """A student with no weights at all has no slope, and stays silent."""
 
-    tolerance = 1e-9
+    tolerance, rounding = 1e-9, 1e-12
+    seconds_each = 2e-6
 
     def products(self, C: Array) -> Array:
         deviation, rho = correlations(C)

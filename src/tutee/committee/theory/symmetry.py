@@ -5,14 +5,12 @@ it, at a time that means nothing. The solver therefore keeps one copy of entries
 ties together.
 """
 
-from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tutee._settings import Array
-from tutee.committee.activations import evaluate
 from tutee.committee.system import System
 
 Indices: TypeAlias = NDArray[np.int64]
@@ -42,22 +40,22 @@ class Ties(NamedTuple):
 
 def _flips(system: System) -> Array:
     """Return −1 for each unit that is the mirror image of one with a positive output weight."""
-    g = evaluate(system.rule.activation, system.table, np.outer([1, -1], np.linspace(0, 8, 99)))[0]
     outputs = np.concatenate([system.v, system.teacher_outputs.sum(axis=0)])
-    return np.where((outputs < 0) & (abs(g[0] + g[1]).max() < 1e-12), -1.0, 1.0)
-
-
-def twins(system: System) -> tuple[int, int] | None:
-    """Return two students that are equal and always get equal updates, if there are any."""
-    start, flips, K = system.model.start, _flips(system), system.K
-    if system.rule.synaptic_noise or system.rule.beta or (start and start.variance):
-        return None
-    rows = np.column_stack([system.C[:K] * flips, system.v]) * flips[:K, None]
-    return next(((i, k) for i, k in combinations(range(K), 2) if (rows[i] == rows[k]).all()), None)
+    return np.where((outputs < 0) & (system.parity == -1), -1.0, 1.0)
 
 
 def ties(system: System) -> Ties:
-    """Find the ties.
+    """Find the ties: those of symmetry, and those of twins."""
+    found = _symmetric_ties(system)
+    if system.twins is None:
+        return found
+    sources, signs = system.twin_entries
+    needed, copies = np.unique(found.copies[sources], return_inverse=True)
+    return Ties(found.kept[needed], copies, signs * found.signs[sources])
+
+
+def _symmetric_ties(system: System) -> Ties:
+    """Find the entries that are equal because the units are alike.
 
     The drift of C_ab is a sum over units c and d of a function of the overlaps among a, b, c
     and d. So pairs are coloured by their overlap, and colours are split until pairs of one

@@ -10,14 +10,25 @@ from pydantic import StrictBool
 from tutee import committee
 from tutee._ensembles import moments
 from tutee._errors import InputError
+from tutee._ranges import as_typed
 from tutee._results import warn, warnings_in
 from tutee._settings import Count, Positive, Settings, Whole
 from tutee.committee import simulation
 from tutee.committee.comparison import contradiction
 from tutee.committee.plateaus import default_level
 from tutee.committee.prediction import check_prediction, prediction_bytes
-from tutee.committee.request import Engine, PredictRequest, SimulateRequest, Threads, Times
+from tutee.committee.request import (
+    Engine,
+    PredictRequest,
+    SimulateRequest,
+    Threads,
+    Times,
+    examples_at,
+    system_of,
+)
 from tutee.experiments.families import Family, Groups
+
+_KEYS_OF = {"theory": ("small_rate",), "simulation": ("engine", "reduce")}
 
 
 class Run(Settings):
@@ -88,7 +99,7 @@ def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -
     if "theory" in arguments:
         groups["theory"] = committee.predict(model, **arguments["theory"])
     if runs is not None:
-        groups["simulation"] = simulation.with_warnings(runs)
+        groups["simulation"] = simulation.with_warnings(model, runs)
     elif "simulation" in arguments:
         groups["simulation"] = committee.simulate(model, **arguments["simulation"])
     if run.small_rate and len(groups) == 2:
@@ -101,6 +112,10 @@ def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -
         warn(groups["theory"], gap)
     if run.escape:
         groups["escape"] = _escape(model, run, groups.get("simulation"))
+    for group, keys in _KEYS_OF.items():
+        for key in keys if group not in groups else ():
+            if getattr(run, key) != Run.model_fields[key].default:
+                warn(next(iter(groups.values())), f"{key} has no effect without the {group}.")
     return groups
 
 
@@ -112,13 +127,15 @@ def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dat
         if run.theory != "none":
             found = committee.predict_escape(model, n_inputs=run.n_inputs, level=level)
             level = found.level.item()
+            if run.small_rate:
+                notes.append("The escape is predicted for any η; small_rate does not apply to it.")
     except InputError as reason:
         notes.append(str(reason))
     try:
         if runs is not None:
             if level is None:
-                level, midway = default_level(model)
-                notes += midway
+                level, caveats = default_level(model)
+                notes += caveats
             found["level"] = level
             found["measured"] = committee.escape_times(runs, level=level)
             kept = warnings_in(found.attrs) + warnings_in(found.measured.attrs)
@@ -155,6 +172,27 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     return xr.Dataset(variables, attrs={"quantity": "final generalisation error"})
 
 
+def _former_runs(run: Run) -> list[Run]:
+    """Revision 1 left 0.30000000000000004 in a range, where there now is 0.3."""
+    ends = run.alpha[0], run.alpha[-1], len(run.alpha)
+    spaced = [np.linspace(*ends)] + ([np.geomspace(*ends)] if run.alpha[0] else [])
+    former = (x for x in spaced if (x != run.alpha).any() and (as_typed(x) == run.alpha).all())
+    return [run.replace(alpha=alpha) for alpha in former]
+
+
+def _standing_runs(model: committee.Model, run: Run, runs: xr.Dataset) -> xr.Dataset | None:
+    """Revision 1 erred in the diffusion's steps, in twins, and in records on a stage's end."""
+    system, recorded = system_of(model), runs.alpha.values
+    assert run.n_inputs is not None
+    misplaced = (system.within_stages(recorded) != recorded).any()
+    moved = (examples_at(model, run.alpha, run.n_inputs) != runs.examples.values).any()
+    if run.engine == "diffusion" or system.twins is not None or misplaced or moved:
+        return None
+    times = {"alpha": run.alpha, "tau": system.tau(run.alpha)}
+    relabelled = runs.assign_coords({k: ("alpha", x, runs[k].attrs) for k, x in times.items()})
+    return relabelled.assign_attrs(warnings=runs.attrs.get("warnings", ""))
+
+
 FAMILY = Family(
     model=committee.Model,
     run=Run,
@@ -164,4 +202,6 @@ FAMILY = Family(
     simulate_part=lambda model, run, part: simulation.simulate_part(model, _request(run), part),
     compute=_compute,
     outcome=_outcome,
+    former_runs=_former_runs,
+    standing_runs=_standing_runs,
 )

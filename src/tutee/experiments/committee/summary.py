@@ -36,7 +36,7 @@ def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
             f": N = {runs.attrs['n_inputs']}, {replica_count(runs)} replicas, "
             f"{int(runs.diverged.sum())} diverged, engine {runs.attrs['engine']}"
         )
-    if (theory := groups.get("theory")) is not None and "trusted" in theory and theory.trusted[-1]:
+    if (theory := groups.get("theory")) is not None and theory.attrs.get("trusted_until") == np.inf:
         title += (
             f"\nN = {theory.attrs['n_inputs']} passes the 10% rule throughout; it takes "
             f"N ≥ {np.ceil(theory.min_inputs[-1].item()):.0f}."

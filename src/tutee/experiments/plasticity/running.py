@@ -11,10 +11,11 @@ from tutee import plasticity
 from tutee._ensembles import MOST_REPLICAS, has, mean_and_se
 from tutee._errors import InputError
 from tutee._results import warn
-from tutee._settings import Number, Whole
+from tutee._settings import Array, Number, Whole
 from tutee.experiments.families import Family, Groups
 from tutee.plasticity import simulation
 from tutee.plasticity.datasets import LONG_NAMES
+from tutee.plasticity.linear_curves import Starts
 from tutee.plasticity.optimum import NEEDS_REPLICAS
 from tutee.plasticity.prediction import check_prediction
 from tutee.plasticity.request import InitialErrors, PredictRequest, SimulateRequest
@@ -22,6 +23,7 @@ from tutee.plasticity.starts import describe, given_weights
 
 _THEORY_KEYS = ("initial_error", "curvature_ratio")
 _SIMULATION_KEYS = ("record", "keep_weights", "engine", "reduce", "initial_weights")
+_STAND_INS = 128  # for the starts of a reduced ensemble
 _SETTLED = 0.05  # the predicted curve ends this close to its steady error
 
 
@@ -90,7 +92,7 @@ def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) 
         groups["simulation"] = _with_optimum(runs)
     if given := arguments.get("theory"):
         if runs is not None and model.network == "linear" and run.initial_error is None:
-            starts = runs.initial_error_mean if run.reduce else runs.initial_error
+            starts = _initial_errors(runs)
             given["initial_error"] = starts if np.isfinite(starts).all() else None
         groups = {"theory": (theory := plasticity.predict(model, **given)), **groups}
         if "simulation" in groups and "error" in theory:
@@ -104,6 +106,15 @@ def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) 
                     "by the last cycle. Raise cycles to compare with the steady error.",
                 )
     return groups
+
+
+def _initial_errors(runs: xr.Dataset) -> Array:
+    """Return each student's errors at cycle 0; if reduced, values with their mean and spread."""
+    if "initial_error" in runs:
+        return runs.initial_error.values
+    variance = np.nan_to_num(runs.initial_error_std.values) ** 2  # one replica has none
+    with np.errstate(all="ignore"):
+        return Starts(runs.initial_error_mean.values, variance).quantiles(_STAND_INS)
 
 
 def _with_optimum(runs: xr.Dataset) -> xr.Dataset:

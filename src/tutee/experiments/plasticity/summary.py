@@ -42,8 +42,6 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
         )
         if not (mean_and_se(runs, "final_error")[0] < constant).any():
             title += " No student ends below that."
-        if curve is not None and "replica" not in runs.dims:
-            title += "\nReduced: the theory has one start for all replicas, so its speed is rough."
         if has(runs, "test_error"):
             sets = runs.attrs["examples"], runs.attrs["test_examples"]
             title += "\nErrors are sums, over {} training and {} test examples.".format(*sets)

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from tutee._errors import InputError
 from tutee._settings import Array
@@ -65,7 +66,7 @@ class OwnNetwork(Network):
         if isinstance(weights, np.ndarray):
             return self.derivatives.outputs(weights, inputs, masks)
         fed, parameters = inputs if masks is None else inputs * masks[0], self.arrange(weights)
-        return jax.vmap(lambda u: jnp.ravel(self.function(parameters, u)))(fed)
+        return jax.vmap(lambda u: self.function(parameters, u))(fed)
 
 
 @around.register
@@ -106,6 +107,31 @@ def _calling(call: str, remedy: str = "") -> Iterator[None]:
         raise InputError(f"{call} failed. {remedy}{type(error).__name__}: {error}") from error
 
 
+def _traced(
+    function: Callable[[Any, Any], Any], template: Any, inputs: int
+) -> Callable[[Any, Any], Any]:
+    """Return the function with a flat output, and with its own copies of the arrays it captures.
+
+    While any trace holds a captured NumPy array, JAX keeps converting it to the width that it had
+    there. The user's 32 bits and our 64 would then break each other's compilation.
+    """
+
+    def traced() -> ClosedJaxpr:
+        return jax.make_jaxpr(lambda *given: jnp.ravel(function(*given)))(
+            template, np.zeros(inputs)
+        )
+
+    trace = traced()
+    if any(not isinstance(each, jax.Array) and each.dtype.itemsize == 4 for each in trace.consts):
+        del trace
+        # It may have been narrowed by a trace of the user's.
+        jax.clear_caches()  # type: ignore[no-untyped-call]
+        trace = traced()
+    copies = [each if isinstance(each, jax.Array) else np.array(each) for each in trace.consts]
+    replay = jaxpr_as_fun(ClosedJaxpr(trace.jaxpr, copies))
+    return lambda parameters, u: replay(*jax.tree.leaves(parameters), u)[0]
+
+
 def own_network(
     function: Callable[[Any, Any], Any], source: Any, name: str, inputs: int, factor: float = 1.0
 ) -> OwnNetwork:
@@ -119,9 +145,13 @@ def own_network(
         raise InputError(f"{name} {error}") from None
     if not sum(leaf.size for leaf in jax.tree.leaves(template)):
         raise InputError(f"{name} holds no number. Give a pytree of arrays.")
-    remedy = f"It must take one example of {inputs} numbers, use jax.numpy and return one array. "
+    remedy = (
+        f"It must take one example of {inputs} numbers, use jax.numpy and return one array. "
+        "Put any NumPy array that it captures through jnp.asarray. "
+    )
     with _calling(f"function({name}, input)", remedy):
-        output = jax.eval_shape(lambda *a: jnp.ravel(function(*a)), template, np.zeros(inputs))
+        function = _traced(function, template, inputs)
+        output = jax.eval_shape(function, template, np.zeros(inputs))
         jax.eval_shape(jax.grad(lambda *a: function(*a).sum()), template, np.zeros(inputs))
     given = {"function": function, "template": template, "drawn_by": source if drawn else None}
     return OwnNetwork((inputs, output.size), False, error_factor=factor, name=name, **given)

@@ -1,0 +1,142 @@
+"""Whether the mean of the runs lies within 10% of a prediction, as `trusted` promises.
+
+A small 1/N term does not show that the next terms are small: where runs drift far apart at nearly
+equal error, those can be the larger. So once the expansion is under any strain, a small ensemble
+is simulated, always with the same seed, for about as long as the theory itself took.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
+
+from tutee._kernels.lanes import LANES
+from tutee._ranges import spread
+from tutee._settings import Array
+from tutee.committee.request import Engine, SimulateRequest
+from tutee.committee.rule import FIXED
+from tutee.committee.simulation import simulate_part
+from tutee.committee.system import System
+from tutee.committee.theory import costs, limit
+from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR
+from tutee.committee.theory.errors import generalisation_errors
+from tutee.committee.theory.finite_size import SMALLEST_TRUSTED_ERROR, FiniteSize, Probes
+
+_SEED = 0
+_FEWEST_REPLICAS, _USUAL_REPLICAS, _MOST_REPLICAS = 32, 64, 256
+_MOST_TIMES, _POOLED = 128, 3  # neighbouring times are averaged, against the runs' jitter
+_CLOSE, _FAR = 0.05, 0.08  # relative distances of the runs' mean from the prediction
+
+
+class Doubt(NamedTuple):
+    """The last time that can be trusted, and the warning that says why."""
+
+    until: float
+    message: str
+
+
+class Verdict(NamedTuple):
+    """Where a prediction can be trusted, up to what time its expansion holds, and the warnings."""
+
+    trusted: NDArray[np.bool_]
+    until: float
+    notes: list[str]
+
+
+def judge(finite: FiniteSize, error: Array, shift: Array) -> Verdict:
+    """Judge the error and its shift at the requested times."""
+    doubts = _doubts(finite)
+    until = min((doubt.until for doubt in doubts), default=np.inf)
+    sound = (finite.min_inputs <= finite.n_inputs) & (finite.alpha <= until)
+    # `min_inputs` does not look at errors that are too small to give a clean ratio.
+    resolved = (error >= SMALLEST_RESOLVED_ERROR) | (
+        (error >= SMALLEST_TRUSTED_ERROR) & (abs(shift) < 0.1 * error)
+    )
+    notes = [doubt.message for doubt in doubts] + finite.notes()
+    for first in finite.alpha[sound & ~resolved][:1]:
+        notes.append(
+            f"The error is as good as zero at {np.sum(sound & ~resolved)} of the times, first at "
+            f"alpha = {first:.4g}. Its digits are rounding there, so trusted is false."
+        )
+    return Verdict(sound & resolved, min(until, finite.trusted_until), notes)
+
+
+def _doubts(finite: FiniteSize) -> list[Doubt]:
+    """Return what speaks against a prediction where its own correction is small."""
+    probes = finite.probes()
+    probes = probes.at(np.flatnonzero(probes.error >= SMALLEST_TRUSTED_ERROR))
+    if not probes.alpha.any():
+        return []
+    found = []
+    if not finite.system.rule.squares:
+        found += _against_any_rate(finite.system, probes.at(spread(len(probes.alpha), _MOST_TIMES)))
+        probes = probes.at(probes.alpha <= min((d.until for d in found), default=np.inf))
+    if probes.strained.any() and probes.alpha.any():
+        found += _against_runs(finite, probes)
+    return found
+
+
+def _last_before(alpha: Array, index: int) -> float:
+    return float(alpha[index - 1]) if index else 0.0
+
+
+def _against_any_rate(system: System, probes: Probes) -> list[Doubt]:
+    """Compare the limit for small η with the true one."""
+    whole = System(system.model)
+    states = limit.states_at(probes.alpha, limit.steps(whole, probes.alpha[-1]), whole.P)[0]
+    errors = generalisation_errors(whole, *whole.split(states))
+    true = errors[np.arange(len(errors)), whole.tasks(probes.alpha)]
+    for index in np.flatnonzero(~(abs(true / probes.limit - 1) <= _CLOSE))[:1]:
+        until = _last_before(probes.alpha, index)
+        message = (
+            f"The small_rate theory is not to be trusted from alpha = {until:.4g} on: the terms of "
+            f"order η that it omits change the error by over {_CLOSE:.0%}."
+        )
+        return [Doubt(until, message)]
+    return []
+
+
+def _affordable(finite: FiniteSize, stop: float) -> tuple[Engine, int, float]:
+    """Return the engine, the replicas and the last time of an ensemble as dear as the theory."""
+    system, N, budget = finite.system, finite.n_inputs, finite.seconds
+    exact = costs.example_seconds(system, N) * N  # for one replica and one unit of alpha
+    if system.rule.adaptive == FIXED and system.D <= N:
+        approximate = costs.diffusion_seconds(system, _USUAL_REPLICAS)
+        if approximate < _USUAL_REPLICAS * exact:
+            return "diffusion", _USUAL_REPLICAS, min(stop, budget / approximate)
+    replicas = np.clip(budget // (exact * stop * LANES) * LANES, _FEWEST_REPLICAS, _MOST_REPLICAS)
+    return "auto", int(replicas), min(stop, budget / (exact * replicas) * (1 + 1e-9))
+
+
+def _against_runs(finite: FiniteSize, probes: Probes) -> list[Doubt]:
+    """Compare with a small ensemble, as far as that can be afforded."""
+    N = finite.n_inputs
+    engine, replicas, reach = _affordable(finite, probes.alpha[-1])
+    found = []
+    if reach < probes.alpha[-1]:
+        message = (
+            f"The 1/N expansion is not to be trusted from alpha = {reach:.4g} on, at n_inputs = "
+            f"{N}: runs differ too much for it to be sure, and checking further takes a simulation."
+        )
+        found.append(Doubt(reach, message))
+    probes = probes.at(spread(int(probes.alpha.searchsorted(reach, side="right")), _MOST_TIMES))
+    request = SimulateRequest(
+        alpha=probes.alpha, n_inputs=N, replicas=replicas, seed=_SEED, engine=engine, threads=1
+    )
+    runs = simulate_part(finite.system.model, request, range(replicas), progress=False)
+    ratios = uniform_filter1d(runs.error.values.clip(max=1e6) / probes.error, _POOLED, axis=1)
+    distance = abs(ratios.mean(axis=0) - 1)
+    chance = 3 * ratios.std(axis=0, ddof=1) / np.sqrt(replicas)
+    lost = ~np.isfinite(runs.error.values).all(axis=0)
+    for far in np.flatnonzero(lost | (distance > np.maximum(_FAR, _CLOSE / 2 + chance)))[:1]:
+        onset = np.flatnonzero(distance[:far] <= _CLOSE).max(initial=-1) + 1
+        until = _last_before(probes.alpha, onset)
+        message = (
+            f"The 1/N expansion is not to be trusted from alpha = {until:.4g} on, at n_inputs = "
+            f"{N}: its correction is small, but higher orders are not. At alpha = "
+            f"{probes.alpha[far]:.4g} it gives {probes.error[far]:.3g}, and a trial of {replicas} "
+            f"runs gives {runs.error.values[:, far].mean():.3g}."
+        )
+        return [Doubt(until, message)]
+    return found

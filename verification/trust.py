@@ -1,0 +1,117 @@
+"""The promise of `trusted`, on random models: the mean of the runs lies within 10%.
+
+A point is one time of one model, or one cycle of one student. The first release is asked too, to
+show that the flag has not become true less often than it need be.
+"""
+
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from random_models import committee_case, plasticity_case
+from released import FIRST_RELEASE, map_in
+from scipy import stats
+
+from tutee import committee, plasticity
+
+SEED, MODELS = 11, 320
+"""No limit in the source was chosen with this seed."""
+
+
+class Points(NamedTuple):
+    """Flat arrays. Where a model has no flag, nothing is trusted."""
+
+    trusted: np.ndarray
+    predicted: np.ndarray
+
+
+def committee_runs(case):
+    model = committee.Model(**case["model"])
+    return committee.simulate(model, **case["simulate"], threads=1, progress=False).error.values.T
+
+
+def committee_points(case):
+    theory = committee.predict(committee.Model(**case["model"]), **case["predict"], progress=False)
+    if "trusted" not in theory:
+        return np.zeros(theory.error.shape, bool), theory.error.values
+    return theory.trusted.values, (theory.error + theory.error_shift).values
+
+
+def plasticity_runs(case):
+    model = plasticity.Model(**case["model"])
+    runs = plasticity.simulate(model, **case["simulate"], threads=1, progress=False)
+    if case["from_runs"]:
+        case["predict"]["initial_error"] = runs.initial_error.values
+    return runs.error.transpose("network", "cycle", "replica").values.reshape(-1, runs.replica.size)
+
+
+def plasticity_points(case):
+    theory = plasticity.predict(plasticity.Model(**case["model"]), **case["predict"])
+    return np.repeat(theory.trusted.values, theory.cycle.size), theory.error.values.ravel()
+
+
+FAMILIES = {
+    "committee": (committee_case, committee_runs, committee_points),
+    "plasticity": (plasticity_case, plasticity_runs, plasticity_points),
+}
+
+
+def predicted(job):
+    family, case = job
+    with warnings.catch_warnings(action="ignore"):
+        return FAMILIES[family][2](case)
+
+
+def _measure(job):
+    """Return, for some of a family's models, the runs and both releases' points."""
+    family, seed, numbers = job
+    draw, simulate, _ = FAMILIES[family]
+    cases = [draw(seed, number) for number in numbers]
+    with warnings.catch_warnings(action="ignore"):
+        runs = np.concatenate([simulate(case) for case in cases])
+    jobs = [(family, case) for case in cases]
+    both = map(predicted, jobs), map_in(FIRST_RELEASE, predicted, jobs)
+    return runs, *(np.concatenate(list(points), axis=1) for points in both)
+
+
+def battery(family, seed=SEED, models=MODELS):
+    shares = [(family, seed, range(first, models, 8)) for first in range(8)]
+    with ProcessPoolExecutor(2) as pool:
+        runs, now, before = zip(*pool.map(_measure, shares), strict=True)
+    runs = np.concatenate(runs)
+    now, before = (
+        Points(trusted > 0, values) for trusted, values in (np.hstack(now), np.hstack(before))
+    )
+    with np.errstate(all="ignore"):
+        mean, se = runs.mean(axis=1), stats.sem(runs, axis=1)
+        # As rare among all the points as three standard errors are for one.
+        allowed = stats.t.isf(stats.norm.sf(3) / now.trusted.sum(), runs.shape[1] - 1)
+
+        def wrong(points, errors):
+            close = abs(mean - points.predicted) <= 0.1 * points.predicted + errors * se
+            return np.sum(points.trusted & ~close)
+
+        useful = before.trusted & (abs(mean - before.predicted) <= 0.05 * before.predicted)
+    where = f"{family}, {models} models"
+    yield (
+        f"{where}: of {now.trusted.sum()} trusted points, {wrong(now, allowed)} are beyond 10% + "
+        f"{allowed:.1f} s.e., and {wrong(now, 3)} beyond 10% + 3 s.e.",
+        wrong(now, allowed) == 0,
+    )
+    yield (
+        f"{where}: the check can fail: the first release has {wrong(before, allowed)} of "
+        f"{before.trusted.sum()} beyond that limit",
+        wrong(before, allowed) > 0,
+    )
+    kept = now.trusted[useful].mean()
+    yield (
+        f"{where}: of {useful.sum()} points that the first release trusted and had right to 5%, "
+        f"{kept:.1%} are still trusted (at least 90%)",
+        kept >= 0.9,
+    )
+
+
+def checks():
+    for family in FAMILIES:
+        yield from battery(family)
