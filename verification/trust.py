@@ -99,10 +99,11 @@ def battery(family, seed=SEED, models=MODELS):
         f"{allowed:.1f} s.e., and {wrong(now, 3)} beyond 10% + 3 s.e.",
         wrong(now, allowed) == 0,
     )
+    doubted = wrong(now._replace(trusted=~now.trusted), allowed)
     yield (
-        f"{where}: the check can fail: the first release has {wrong(before, allowed)} of "
-        f"{before.trusted.sum()} beyond that limit",
-        wrong(before, allowed) > 0,
+        f"{where}: the check can fail: {doubted} of the other points are beyond that limit, as are "
+        f"{wrong(before, allowed)} of the {before.trusted.sum()} that the first release trusted",
+        doubted > 0,
     )
     kept = now.trusted[useful].mean()
     yield (

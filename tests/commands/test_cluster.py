@@ -1,9 +1,11 @@
 """Against a real scheduler and worker processes, on the loopback address."""
 
 import os
+import pickle
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from command_line import SMALL, run_text, stored, wait_until
 
@@ -81,3 +83,31 @@ def test_a_scheduler_that_does_not_answer_is_refused(tmp_path, capsys, monkeypat
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert run_text(tmp_path, SMALL, "--scheduler", address) == 2
     assert "No Dask scheduler answers" in capsys.readouterr().err
+
+
+def test_an_adaptive_cluster_starts():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=0, processes=False, **options) as workers:
+        workers.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        with ThreadPoolExecutor() as pool:
+            tree = pool.submit(tutee.sweep, MODEL, {"T": [[[1]]]}, alpha=[1], scheduler=workers)
+            try:
+                assert tree.result(timeout=120)["sweep"].status.item() == "ok"
+            finally:
+                workers.scale(1)  # so that a failure ends
+
+
+def test_the_users_data_is_sent_once(client, monkeypatch):
+    sizes, submit = [], client.submit
+
+    def counting(function, *arguments, **options):
+        sizes.extend(len(pickle.dumps(a)) for a in arguments if not isinstance(a, list))
+        return submit(function, *arguments, **options)
+
+    monkeypatch.setattr(client, "submit", counting)
+    model = MODEL.replace(inputs=np.random.default_rng(0).normal(size=(11_000, 100)))
+    over = {"learning_rate": [0.5, 0.6, 0.7]}
+    run = {"alpha": [1], "n_inputs": 100, "replicas": 32, "seed": 1, "theory": "none"}
+    tree = tutee.sweep(model, over, scheduler=client, **run)
+    assert 1 < sum(sizes) / model.inputs.nbytes < 1.01
+    assert tree.identical(tutee.sweep(model, over, **run))

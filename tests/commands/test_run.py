@@ -175,6 +175,7 @@ def test_examples_are_valid(path):
         ("barber-3", ["holds", "holds", "holds in part"]),
         ("barber-4", ["holds"] * 5),
         ("barber-adaptive", ["holds", "holds", "holds in part", "holds in part"]),
+        ("escape-time", ["holds"] * 4),
     ],
 )
 @pytest.mark.statistical

@@ -132,12 +132,13 @@ def test_the_examples_are_valid():
     assert paths and {read(path).experiment().family for path in paths} == {"plasticity"}
 
 
-# Each published experiment at a fraction of its size: (model, run, its verdicts by claim)
+# Each published experiment at a fraction of its size: (model, run, its verdicts by claim).
+# Where that fraction is too small to decide, errors of known shapes are planted instead.
 SMALL = {
-    "raman-2": ({"examples": 30}, {"replicas": 2, "cycles": [0, 100]}, {}),
+    "raman-2": ({"examples": 30}, {"replicas": 4, "cycles": [0, 100]}, None),
     "raman-4": ({"examples": 200}, {"replicas": 2}, {0: "does not hold", 2: "holds"}),
     "raman-6-linear": ({}, {"replicas": 20}, {1: "does not hold", 4: "holds", 5: "holds"}),
-    "raman-6-sigmoid": ({"examples": 30}, {"replicas": 2, "cycles": 100}, {}),
+    "raman-6-sigmoid": ({"examples": 30}, {"replicas": 4, "cycles": 100}, None),
     "raman-s1": ({}, {"replicas": 12}, {0: "does not hold", 1: "holds", 2: "holds"}),
     "raman-s2": ({}, {"replicas": 6}, {0: "does not hold", 1: "holds", 7: "holds"}),
     "raman-s3": (
@@ -147,6 +148,23 @@ SMALL = {
     ),
     "raman-scaling": ({"examples": 100}, {"replicas": 24}, {2: "does not hold", 4: "holds"}),
 }
+PLANTED = {  # whether each claim holds
+    "raman-2": {"falls": "+---+", "dips": "-+++-", "rises": "-----"},
+    "raman-6-sigmoid": {"falls": "+-----+-", "dips": "++++++-+", "rises": "--------"},
+}
+
+
+def planted(group, shape):
+    """Return runs whose final errors fall with N, rise, or dip at the published best size."""
+    if "final_error" not in group:
+        return group
+    x = np.log(group.synapses / group.synapses.median())
+    if shape == "dips":
+        x = np.log(group.synapses / (1000 if group.synapses.max() > 5000 else 600))
+    form = {"falls": -x, "rises": x, "dips": x**2}[shape]
+    jitter = 1 + 0.01 * np.random.default_rng(0).normal(size=group.final_error.shape)
+    errors = np.exp(form.values)[:, None] * jitter
+    return group.drop_vars("error").assign(final_error=group.final_error.copy(data=errors))
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOGUE if name.startswith("raman")])
@@ -162,5 +180,10 @@ def test_published_experiments_are_judged_from_their_stored_results(name, tmp_pa
     stored = store.read(tmp_path).groups
     claims = paper.judge(stored)
     assert claims == paper.judge(groups)
-    assert {index: claims[index].verdict for index in verdicts} == verdicts
+    if verdicts is None:
+        for shape, expected in PLANTED[name].items():
+            found = paper.judge({key: planted(group, shape) for key, group in stored.items()})
+            assert "".join("+" if claim.verdict == "holds" else "-" for claim in found) == expected
+    else:
+        assert {index: claims[index].verdict for index in verdicts} == verdicts
     assert all(ax.get_xlabel() and ax.get_ylabel() for ax in paper.draw(stored).axes)

@@ -184,3 +184,21 @@ assert settings() == before
 def test_no_global_setting_changes_and_the_core_does_not_import_jax():
     done = subprocess.run([sys.executable, "-c", UNTOUCHED], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("user_first", [True, False])
+def test_a_captured_numpy_array_breaks_neither_tutee_nor_the_users_own_jit(user_first):
+    import jax
+
+    mask, parameters = np.array([1.0, 0.1, 1.0]), np.ones((1, 3), np.float32)
+
+    def network(p, u):
+        return p @ (mask * u)
+
+    def by_user():
+        return jax.jit(network)(parameters, jax.numpy.ones(3)).item()
+
+    before = by_user() if user_first else None
+    here = plasticity.diagnose(parameters, np.ones((1, 3)), [0], network=network)
+    assert here.error == pytest.approx(2.1**2, rel=1e-14)
+    assert by_user() == pytest.approx(before or 2.1, rel=1e-6)

@@ -34,7 +34,7 @@ class _Cache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stem = Path(self.cache_path, self._impl.filename_base)
-        self._cache_file = _Files(stem, _sources(function.__module__.split(".")[1]))
+        self._cache_file = _Files(stem, _sources(*function.__module__.split(".")[1:2]))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):
@@ -76,7 +76,7 @@ def _checksum(path: Path, code: bytes) -> bytes:
 
 
 @cache
-def _sources(package: str) -> str:
+def _sources(package: str = "_kernels") -> str:
     """Return a digest of the compiler, and of every compiled source that a package can reach.
 
     A kernel holds copies of helpers from other files, which Numba alone would never renew.

@@ -19,8 +19,7 @@ def _sizes(value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, str) or not isinstance(value, Sequence) or len(value) < 2:
         raise ValueError(
-            "must list the layer sizes from input to output, such as [10, 5], "
-            f"not {brief(value)}."
+            f"must list the layer sizes from input to output, such as [10, 5], not {brief(value)}."
         )
     return value
 

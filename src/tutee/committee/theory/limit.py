@@ -120,7 +120,7 @@ class _Follower:
         ):
             yield self._resting(start, stop)
             return
-        if not np.isfinite(self._drift(start, state)).all():
+        if not np.isfinite([*self._drift(start, state), self.error]).all():
             raise Breakdown(start, diverged=False)
         solver = DOP853(self._drift, start, state, stop, rtol=self.loosest, atol=self.loosest)
         count = 0
@@ -131,7 +131,7 @@ class _Follower:
             self.state, count = solver.y, count + 1
             self.highest, error = max(self.highest, self.error), self.error
             size = abs(solver.y).max()
-            if solver.status == "failed" or size > LARGEST_OVERLAP:
+            if solver.status == "failed" or size > LARGEST_OVERLAP or np.isnan(error):
                 raise Breakdown(solver.t, diverged=size > 1e4)
             curve = _Curve(solver, self.tied)
             yield Step(solver.t_old, solver.t, curve, self.tied, solver.y_old, solver.y)
