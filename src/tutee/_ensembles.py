@@ -1,48 +1,25 @@
-"""Ensembles in parts: splitting replicas, joining results, and reducing them to moments.
+"""Results over replicas: their moments, reducing them to those, and joining them from parts.
 
 A *reduced* result has, for each variable `x` over replicas, `x_mean`, `x_std` and `x_se` (the
-standard error of the mean). Flags such as `diverged` become counts.
+standard error of the mean). Flags such as `diverged` become counts. The attribute `statistic` says
+which of these a variable is.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
 
-from tutee._progress import Progress
+from tutee._settings import Array
 
 MOST_REPLICAS = 10**9
 
-_BLOCK = 16  # parts begin on whole blocks of lanes
-_STATISTICS = {"mean": "mean", "std": "standard deviation", "se": "standard error"}
-
-
-def split(replicas: int, numbers_each: int, *, reduce: bool, pieces: int = 1) -> list[range]:
-    """Return consecutive parts of an ensemble in which a replica gives `numbers_each` numbers.
-
-    Moments depend in their last digits on the parts, so those of a reduced ensemble depend on
-    the settings alone. Others are cut into about `pieces`, or more if they are large.
-    """
-    size = min(2**21 // numbers_each, 2**14)
-    if not reduce:
-        size = min(size, -(-replicas // pieces))
-    size = max(-(-size // _BLOCK), 1) * _BLOCK
-    return [range(first, min(first + size, replicas)) for first in range(0, replicas, size)]
-
-
-def in_parts(
-    simulate_part: Callable[[range], xr.Dataset], parts: list[range], *, progress: bool
-) -> xr.Dataset:
-    """Simulate the parts one after another, and join them."""
-
-    def results() -> Iterator[xr.Dataset]:
-        with Progress("simulation", parts[-1].stop, shown=progress) as bar:
-            for part in parts:
-                bar.update(part.start, next_step=len(part))
-                yield simulate_part(part)
-
-    return join(results())
+_STATISTICS = {
+    "mean": "mean",
+    "std": "standard deviation",
+    "se": "standard error",
+    "count": "count",
+}
 
 
 def replica_count(runs: xr.Dataset) -> int:
@@ -81,14 +58,18 @@ def reduced(runs: xr.Dataset) -> xr.Dataset:
         axis, about = values.get_axis_num("replica"), values.attrs.get("long_name", name)
         dims = [dim for dim in values.dims if dim != "replica"]
         if values.dtype == bool:
-            result[name] = dims, values.values.sum(axis), {"long_name": f"count of: {about}"}
+            result[name] = dims, values.values.sum(axis), _described("count", about)
             continue
         for kind, data in moments(values.values, axis).items():
-            result[f"{name}_{kind}"] = dims, data, {"long_name": f"{_STATISTICS[kind]} of: {about}"}
+            result[f"{name}_{kind}"] = dims, data, _described(kind, about)
     return result
 
 
-def moments(values: Any, axis: int = 0) -> dict[str, Any]:
+def _described(statistic: str, quantity: object) -> dict[str, str]:
+    return {"long_name": f"{_STATISTICS[statistic]} of: {quantity}", "statistic": statistic}
+
+
+def moments(values: Array, axis: int = 0) -> dict[str, Array]:
     """Return the "mean", "std" and "se" of a plain array along an axis."""
     with np.errstate(all="ignore"):
         mean = values.mean(axis)
@@ -96,7 +77,8 @@ def moments(values: Any, axis: int = 0) -> dict[str, Any]:
     return _statistics(values.shape[axis], mean, squares)
 
 
-def _statistics(count: int, mean: Any, squares: Any) -> dict[str, Any]:
+def _statistics(count: int, mean: Array, squares: Array) -> dict[str, Array]:
+    """Return what `moments` does, given the sum of the squared distances from the mean."""
     std = np.where(np.isinf(mean), np.inf, np.sqrt(squares / (count - 1 or np.nan)))
     return {"mean": mean, "std": std, "se": std / np.sqrt(count)}
 
@@ -119,9 +101,10 @@ def _absorb(whole: xr.Dataset, part: xr.Dataset) -> None:
     """Add a part's moments to the whole's, by the update of Chan, Golub and LeVeque."""
     n, m = replica_count(whole), replica_count(part)
     for key, variable in whole.data_vars.items():
-        if variable.attrs.get("long_name", "").startswith("count of"):
+        if variable.attrs.get("statistic") == "count":
             whole.variables[key].values = variable.values + part[key].values
-        elif (name := str(key).removesuffix("_mean")) != key:
+        elif variable.attrs.get("statistic") == "mean":
+            name = str(key).removesuffix("_mean")
             a, b = variable.values, part[key].values
             with np.errstate(all="ignore"):
                 squares = (b - a) ** 2 * (n * m / (n + m))

@@ -1,14 +1,18 @@
 """What every result shares: its provenance, its warnings and the check that it will fit."""
 
 import json
+import os
 import platform
 import secrets
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
+from itertools import takewhile
 from typing import Any
 
 import psutil
@@ -27,6 +31,7 @@ NUMERICS_VERSION = 1
 REVISION = 2
 """Raise it whenever some settings come to give other numbers; see `experiments/points.py`."""
 
+_HOME = os.path.dirname(__file__) + os.sep
 _QUIET = ContextVar("quiet", default=False)
 
 
@@ -60,7 +65,13 @@ def warn(result: xr.Dataset | xr.DataArray, message: str) -> None:
     """Warn the caller of a verb, and keep the message, one line, with the result."""
     result.attrs["warnings"] = "\n".join(dict.fromkeys([*warnings_in(result.attrs), message]))
     if not _QUIET.get():
-        warnings.warn(message, TuteeWarning, stacklevel=3)
+        warnings.warn(message, TuteeWarning, stacklevel=_frames_within_tutee() + 1)
+
+
+def _frames_within_tutee() -> int:
+    """Count the frames from this function's caller out to the user's own code."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return sum(1 for _ in takewhile(lambda f: f.f_code.co_filename.startswith(_HOME), frames))
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """One schema for Python arguments and experiment files: the base class and the field types."""
 
 import hashlib
+import inspect
 import numbers
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self, TypeAlias
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import xarray as xr
@@ -23,6 +25,14 @@ from tutee._errors import InputError, brief, suggest
 from tutee._labels import Axes, matched
 
 Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+Arguments: TypeAlias = Mapping[str, Any]
+"""Keyword arguments by name. Wherever an argument is some `Settings`, these will do for it."""
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+SomeSettings = TypeVar("SomeSettings", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -52,11 +62,32 @@ class Settings(BaseModel):
             self._labelled[key] = array.copy(data=getattr(self, key).reshape(array.shape))
 
     def given(self) -> dict[str, Any]:
-        """Return the arguments that were given, without the defaults."""
+        """Return the arguments that were given, without the defaults.
+
+        Returns:
+            The checked values by name.
+
+        Examples:
+            >>> from tutee import plasticity
+            >>> plasticity.Rule(gamma1=0.1).given()
+            {'gamma1': 0.1}
+        """
         return {key: getattr(self, key) for key in self.model_fields_set}
 
     def replace(self, **changes: Any) -> Self:
-        """Return a checked copy with some arguments changed."""
+        """Return a checked copy with some arguments changed.
+
+        Args:
+            **changes: new values, by the names of the class's arguments.
+
+        Returns:
+            Settings of the same class. These stay as they are.
+
+        Examples:
+            >>> from tutee import plasticity
+            >>> plasticity.Rule(gamma1=0.1).replace(gamma2=1).gamma2
+            1.0
+        """
         return type(self)(**arguments_of(self) | changes)
 
     # pydantic's own ways of making settings would skip every check.
@@ -83,6 +114,35 @@ class Settings(BaseModel):
     def _fill(self, key: str, value: Any) -> None:
         """From a validator, set a default that depends on other fields."""
         self.__dict__[key] = value
+
+
+def constructor(declaration: Constructor) -> Constructor:
+    """Make the `__init__` of public settings from a declaration without a body.
+
+    Fields have the types that are *stored*, such as read-only arrays, wrapped in their checks. The
+    declaration has the types that may be *given*, and is what `help`, editors and type checkers
+    show. The fields still do all the checking and supply the defaults; a test keeps the two alike.
+    """
+    parameters = list(inspect.signature(declaration).parameters.values())[1:]
+    positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+    @wraps(declaration)
+    def initialise(self: Settings, /, *ordered: object, **named: object) -> None:
+        name = type(self).__name__
+        if len(ordered) > len(positional):
+            allowed = f"all but {', '.join(positional)}" if positional else "its arguments"
+            raise TypeError(f"{name} takes {allowed} by name.")
+        by_position = dict(zip(positional, ordered, strict=False))
+        for key in by_position.keys() & named.keys():
+            raise TypeError(f"{name} was given {key} twice.")
+        Settings.__init__(self, **by_position, **named)
+
+    return cast(Constructor, initialise)
+
+
+def checked(kind: type[SomeSettings], /, **values: object) -> SomeSettings:
+    """Build settings from a user's arguments, which may be of any type until they are checked."""
+    return kind(**values)
 
 
 def arguments_of(settings: Settings) -> dict[str, Any]:
@@ -168,14 +228,10 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_number)]
 """A whole number from 0; 1e3 counts as one."""
 Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_number)]
-# Arrays go in as anything array-like and come out as read-only float64; hence Any.
-Vector = Annotated[Any, PlainValidator(lambda value: finite_array(value, 1)), _AS_LIST]
-Matrix = Annotated[Any, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
-Data = Annotated[
-    Any,
-    PlainValidator(_data),
-    PlainSerializer(_fingerprint, when_used="json"),
-]
+# Arrays go in as anything array-like, and come out as read-only float64.
+Vector = Annotated[Array, PlainValidator(lambda value: finite_array(value, 1)), _AS_LIST]
+Matrix = Annotated[Array, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
+Data = Annotated[Array, PlainValidator(_data), PlainSerializer(_fingerprint, when_used="json")]
 """A matrix too large for the provenance, which records its shape and hash instead."""
 Targets = Annotated[Data, BeforeValidator(_column)]
 """Likewise, where a plain list of numbers is one column."""

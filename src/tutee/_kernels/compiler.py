@@ -1,7 +1,7 @@
 """How tutee compiles a function."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from numba import njit, types
 from numba.extending import intrinsic
@@ -10,6 +10,19 @@ from tutee._interrupts import heeding_ctrl_c
 from tutee._kernels.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba and llvmlite have no static types. These names say what comes in code that extends them.
+NumbaType: TypeAlias = Any
+"""The type of a value, or the signature of a call, as Numba infers it."""
+Context: TypeAlias = Any
+"""Numba's context for typing or for generating code."""
+Builder: TypeAlias = Any
+"""llvmlite's writer of instructions."""
+Lowered: TypeAlias = Any
+"""A value in generated code, or a list of them."""
+Emit: TypeAlias = Callable[[Context, Builder, NumbaType, Lowered], Lowered]
+Emitted: TypeAlias = tuple[NumbaType, Emit] | None
+"""What an intrinsic returns: its signature and the writer of its code, or None for wrong types."""
 
 # Full fastmath would assume that NaN never occurs, and so hide divergence.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -29,15 +42,15 @@ def helper(function: Function) -> Function:
 
 
 @intrinsic
-def borrowed(typing: Any, value: Any) -> Any:
+def borrowed(typing: Context, value: NumbaType) -> Emitted:
     """``borrowed(x)`` is an array, or a tuple of them, whose references are not counted.
 
     Numba counts each view and helper argument atomically, which can be half of a hot loop's
     time. Borrow only a kernel's own arguments: Python keeps those alive.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def uncounted(kind: Any, part: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        def uncounted(kind: NumbaType, part: Lowered) -> Lowered:
             if isinstance(kind, types.Array):
                 array = context.make_array(kind)(context, builder, part)
                 array.meminfo = array.meminfo.type(None)

@@ -6,13 +6,12 @@ Each polynomial is the Chebyshev interpolant of a smooth remainder, made on impo
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
-from tutee._kernels.compiler import OPTIONS, helper
+from tutee._kernels.compiler import OPTIONS, NumbaType, helper
 from tutee._kernels.lanes import Lanes, LanesType, any_lane, convert, horner, reinterpret, where
 
 
@@ -92,10 +91,10 @@ def tanh(x: Lanes) -> Lanes:
 
 
 @overload(math.asin, jit_options=OPTIONS | {"forceinline": True})
-def _asin(x: Any) -> Any:
+def _asin(x: NumbaType) -> Callable[[Lanes], Lanes] | None:
     """``math.asin`` of float64 lanes, to 5e-16. Arguments rounded past ±1 count as ±1."""
 
-    def asin(x: Any) -> Any:
+    def asin(x: Lanes) -> Lanes:
         size = min(abs(x), 1.0)
         near_one = size > 0.5
         if not any_lane(near_one):  # the same numbers, without the root

@@ -26,6 +26,8 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
+from tutee._kernels.compiler import Builder, Context, Emit, Emitted, Lowered, NumbaType
+
 LANES = 16
 Lanes: TypeAlias = Any
 """For annotations: lanes, or an array of them."""
@@ -40,14 +42,14 @@ _CONTRACT = ("contract",)
 class LanesType(types.Type):
     """Numba's type for 16 values of one scalar type."""
 
-    def __init__(self, scalar: Any) -> None:
+    def __init__(self, scalar: NumbaType) -> None:
         self.scalar = scalar
         super().__init__(name=f"lanes_{scalar}")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: LanesType) -> None:
+    def __init__(self, manager: Context, lanes: LanesType) -> None:
         element = manager.lookup(lanes.scalar).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
@@ -60,7 +62,9 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDAr
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def _spread(context: Any, builder: Any, value: Any, source: Any, target: LanesType) -> Any:
+def _spread(
+    context: Context, builder: Builder, value: Lowered, source: NumbaType, target: LanesType
+) -> Lowered:
     """Emit `value` as lanes of the target type, repeating it if it is a scalar."""
     if isinstance(source, LanesType):
         return value
@@ -70,13 +74,13 @@ def _spread(context: Any, builder: Any, value: Any, source: Any, target: LanesTy
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _common(*operands: Any) -> LanesType | None:
+def _common(*operands: NumbaType) -> LanesType | None:
     """Return the one lanes type among operands that are otherwise scalars."""
     kinds = {operand for operand in operands if not isinstance(operand, types.Number)}
     return kind if len(kinds) == 1 and isinstance(kind := kinds.pop(), LanesType) else None
 
 
-def _llvm(builder: Any, name: str, value: Any) -> Any:
+def _llvm(builder: Builder, name: str, value: Lowered) -> Lowered:
     """Emit a call of one of LLVM's functions of floating-point lanes."""
     suffix = f"v{LANES}{value.type.element.intrinsic_name}"
     signature = ir.FunctionType(value.type, [value.type])
@@ -84,10 +88,12 @@ def _llvm(builder: Any, name: str, value: Any) -> Any:
     return builder.call(function, [value])
 
 
-def _binary(operation: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+def _binary(
+    operation: Callable[..., object], emit: Callable[..., Lowered], *, compares: bool = False
+) -> None:
     @type_callable(operation)
-    def _type(context: Any) -> Any:
-        def result(a: Any, b: Any) -> LanesType | None:
+    def _type(context: Context) -> Callable[..., NumbaType]:
+        def result(a: NumbaType, b: NumbaType) -> LanesType | None:
             kind = _common(a, b)
             return LanesType(types.boolean) if kind and compares else kind
 
@@ -96,25 +102,29 @@ def _binary(operation: Any, emit: Callable[..., Any], *, compares: bool = False)
     @lower_builtin(operation, LanesType, LanesType)
     @lower_builtin(operation, LanesType, types.Number)
     @lower_builtin(operation, types.Number, LanesType)
-    def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def _lower(
+        context: Context, builder: Builder, signature: NumbaType, values: Lowered
+    ) -> Lowered:
         kind = _common(*signature.args)
         assert kind is not None
         pairs = zip(values, signature.args, strict=True)
         return emit(builder, kind.scalar, *(_spread(context, builder, *p, kind) for p in pairs))
 
 
-def _unary(operation: Any, emit: Callable[..., Any]) -> None:
+def _unary(operation: Callable[..., object], emit: Callable[..., Lowered]) -> None:
     @type_callable(operation)
-    def _type(context: Any) -> Any:
+    def _type(context: Context) -> Callable[..., NumbaType]:
         return lambda a: _common(a)
 
     @lower_builtin(operation, LanesType)
-    def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def _lower(
+        context: Context, builder: Builder, signature: NumbaType, values: Lowered
+    ) -> Lowered:
         return emit(builder, values[0])
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, scalar: Any, a: Any, b: Any) -> Any:
+def _arithmetic(name: str) -> Callable[..., Lowered]:
+    def emit(builder: Builder, scalar: NumbaType, a: Lowered, b: Lowered) -> Lowered:
         if isinstance(scalar, types.Float):
             return getattr(builder, f"f{name}")(a, b, flags=_CONTRACT)
         return getattr(builder, name)(a, b)
@@ -122,12 +132,12 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _shift_right(builder: Any, scalar: Any, a: Any, b: Any) -> Any:
+def _shift_right(builder: Builder, scalar: NumbaType, a: Lowered, b: Lowered) -> Lowered:
     return builder.ashr(a, b) if scalar.signed else builder.lshr(a, b)
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
-    def emit(builder: Any, scalar: Any, a: Any, b: Any) -> Any:
+def _comparison(symbol: str) -> Callable[..., Lowered]:
+    def emit(builder: Builder, scalar: NumbaType, a: Lowered, b: Lowered) -> Lowered:
         if isinstance(scalar, types.Float):
             return builder.fcmp_ordered(symbol, a, b)
         return (builder.icmp_signed if scalar.signed else builder.icmp_unsigned)(symbol, a, b)
@@ -135,7 +145,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return emit
 
 
-def _extreme(symbol: str) -> Callable[..., Any]:
+def _extreme(symbol: str) -> Callable[..., Lowered]:
     """As in Python, min(a, b) and max(a, b) are NaN where a is."""
     beats = _comparison(symbol)
     return lambda builder, scalar, a, b: builder.select(beats(builder, scalar, b, a), b, a)
@@ -167,21 +177,21 @@ _unary(math.log, lambda builder, a: _llvm(builder, "log", a))
 
 
 @intrinsic
-def splat(typing: Any, value: Any) -> Any:
+def splat(typing: Context, value: NumbaType) -> Emitted:
     """``splat(x)`` repeats a scalar in every lane."""
     kind = LanesType(types.unliteral(value))
     return kind(value), lambda context, builder, _, a: _spread(context, builder, a[0], value, kind)
 
 
 @intrinsic
-def registers(typing: Any, value: Any) -> Any:
+def registers(typing: Context, value: NumbaType) -> Emitted:
     """``registers(x)`` is an array of 16 copies of lanes x, for use within the calling function.
 
     If all its indices come from short loops of constant length, it never touches memory.
     """
     result = types.Array(value, 1, "C")
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         data = cgutils.alloca_once(builder, values[0].type, size=_REGISTERS)
         for place in range(_REGISTERS):
             builder.store(values[0], cgutils.gep(builder, data, place))
@@ -199,12 +209,12 @@ def registers(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
+def where(typing: Context, mask: NumbaType, yes: NumbaType, no: NumbaType) -> Emitted:
     """``where(mask, yes, no)`` chooses lane by lane; one of the two may be a scalar."""
     if (kind := _common(yes, no)) is None:
         return None
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         return builder.select(
             values[0],
             _spread(context, builder, values[1], yes, kind),
@@ -215,10 +225,10 @@ def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
-def any_lane(typing: Any, mask: Any) -> Any:
+def any_lane(typing: Context, mask: NumbaType) -> Emitted:
     """``any_lane(mask)`` tells whether some lane is true."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         packed = builder.bitcast(values[0], ir.IntType(LANES))
         return builder.icmp_unsigned("!=", packed, packed.type(0))
 
@@ -226,10 +236,10 @@ def any_lane(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def total(typing: Any, value: Any) -> Any:
+def total(typing: Context, value: NumbaType) -> Emitted:
     """``total(x)`` sums floating-point lanes, in the same order on every processor."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         x = values[0]
         while (half := x.type.count // 2) > 0:
             index = ir.VectorType(ir.IntType(32), half)
@@ -241,7 +251,7 @@ def total(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def convert(typing: Any, value: Any, dtype: Any) -> Any:
+def convert(typing: Context, value: NumbaType, dtype: NumbaType) -> Emitted:
     """``convert(x, np.float32)`` changes type; integers are read as signed, or narrowed."""
     old, new = value.scalar, dtype.instance_type
     was_float, is_float = isinstance(old, types.Float), isinstance(new, types.Float)
@@ -250,27 +260,27 @@ def convert(typing: Any, value: Any, dtype: Any) -> Any:
     else:
         name = "fptosi" if was_float else "sitofp" if is_float else "trunc"
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         return getattr(builder, name)(values[0], context.get_value_type(signature.return_type))
 
     return LanesType(new)(value, dtype), emit
 
 
 @intrinsic
-def reinterpret(typing: Any, value: Any, dtype: Any) -> Any:
+def reinterpret(typing: Context, value: NumbaType, dtype: NumbaType) -> Emitted:
     """``reinterpret(x, np.int32)`` reads the same bits as another type of the same width."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
     return LanesType(dtype.instance_type)(value, dtype), emit
 
 
 @intrinsic
-def horner(typing: Any, value: Any, coefficients: Any) -> Any:
+def horner(typing: Context, value: NumbaType, coefficients: NumbaType) -> Emitted:
     """``horner(x, c)`` evaluates a polynomial from a tuple of coefficients, highest first."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         result, *rest = (
             _spread(context, builder, c, coefficients.dtype, value)
             for c in cgutils.unpack_tuple(builder, values[1])
@@ -283,13 +293,13 @@ def horner(typing: Any, value: Any, coefficients: Any) -> Any:
     return value(value, coefficients), emit
 
 
-def packed_view(array: Any, element: Any, axes: int) -> tuple[Any, Callable[..., Any]]:
+def packed_view(array: NumbaType, element: NumbaType, axes: int) -> tuple[NumbaType, Emit]:
     """Return the type and code of a view that packs an array's last axes into one element."""
     if array.layout != "C":
         raise TypeError("only a C-contiguous array can be viewed as lanes")
     result = types.Array(element, array.ndim - axes, "C", aligned=False)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         old = context.make_array(array)(context, builder, values[0])
         new = context.make_array(result)(context, builder)
         strides = cgutils.unpack_tuple(builder, old.strides)[: result.ndim]
@@ -308,7 +318,7 @@ def packed_view(array: Any, element: Any, axes: int) -> tuple[Any, Callable[...,
 
 
 @intrinsic
-def as_lanes(typing: Any, array: Any) -> Any:
+def as_lanes(typing: Context, array: NumbaType) -> Emitted:
     """``as_lanes(a)`` views a C array of shape (..., 16) as lanes of shape (...)."""
     result, emit = packed_view(array, LanesType(array.dtype), 1)
     return result(array), emit

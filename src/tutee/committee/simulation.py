@@ -1,18 +1,18 @@
 """`simulate`: ensembles of runs at finite N."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tutee._ensembles import in_parts, mean_and_se, reduced, replica_count, split
+from tutee._ensembles import mean_and_se, replica_count
 from tutee._errors import InputError
 from tutee._kernels.pool import Job, run_jobs, thread_count
 from tutee._progress import Progress
-from tutee._results import draw_seed, provenance, require_memory, warn
+from tutee._results import draw_seed, provenance, require_memory
+from tutee._simulation import Simulation
 from tutee.committee import datasets
 from tutee.committee.engines import diffusion, overlaps, weights
 from tutee.committee.engines.plan import Plan, Records
@@ -64,12 +64,20 @@ def simulate(
         reduce=reduce,
         threads=threads,
     )
-    if request.reduce:
-        check_simulation(model, request)
-        part = partial(simulate_part, model, request)
-        return with_warnings(model, in_parts(part, parts(model, request), progress=progress))
-    runs = simulate_part(model, request, range(request.replicas), progress=progress)
-    return with_warnings(model, runs)
+    return CommitteeSimulation(model, request).run(progress=progress)
+
+
+class CommitteeSimulation(Simulation):
+    def __init__(self, model: Model, request: SimulateRequest) -> None:
+        self.model, self.request = model, request
+        system = check_simulation(model, request)[0]
+        super().__init__(request.replicas, _numbers_each(system, request), reduce=request.reduce)
+
+    def simulate_replicas(self, replicas: range, *, progress: bool) -> xr.Dataset:
+        return simulate_part(self.model, self.request, replicas, progress=progress)
+
+    def doubts(self, runs: xr.Dataset) -> list[str]:
+        return _divergence(self.model, runs)
 
 
 def simulate_part(
@@ -105,8 +113,7 @@ def simulate_part(
     attrs = provenance("committee", "simulate", model, run) | {"engine": engine}
     if replicas.start == 0:  # joined parts keep the first one's attributes
         attrs["warnings"] = "\n".join(_doubts(plan, engine, records, diverged))
-    result = datasets.dataset(system, plan.alpha, plan.n_inputs, variables, attrs, replicas)
-    return reduced(result) if request.reduce else result
+    return datasets.dataset(system, plan.alpha, plan.n_inputs, variables, attrs, replicas)
 
 
 def _doubts(plan: Plan, engine: str, records: Records, diverged: Any) -> list[str]:
@@ -127,33 +134,22 @@ def _doubts(plan: Plan, engine: str, records: Records, diverged: Any) -> list[st
     return doubts
 
 
-def with_warnings(model: Model, runs: xr.Dataset) -> xr.Dataset:
-    """Warn of what is wrong with a whole ensemble."""
-    doubts = runs.attrs.pop("warnings").splitlines()
+def _divergence(model: Model, runs: xr.Dataset) -> list[str]:
     approximate = runs.attrs["engine"] == "diffusion"
     if count := runs.diverged.values.sum():
         remedy = f"A lower learning_rate{', or an exact engine,' * approximate} may help."
         first = runs.alpha[np.isinf(mean_and_se(runs, "error")[0].values).argmax()]
-        warn(
-            runs,
+        return [
             f"{count} of {replica_count(runs)} replicas diverged, the first by alpha = "
             f"{first:.4g}; their error is infinite from then on. "
             f"{system_of(model).remedy(remedy)}",
-        )
-    for doubt in doubts:
-        warn(runs, doubt)
-    return runs
+        ]
+    return []
 
 
 def _numbers_each(system: System, request: SimulateRequest) -> int:
     per_record = system.K * (system.D + 1) + 2 * len(system.teacher_outputs) + 2
     return per_record * len(request.alpha)
-
-
-def parts(model: Model, request: SimulateRequest, pieces: int = 1) -> list[range]:
-    """Split the ensemble for `simulate_part`."""
-    numbers = _numbers_each(system_of(model), request)
-    return split(request.replicas, numbers, reduce=request.reduce, pieces=pieces)
 
 
 def simulation_bytes(system: System, request: SimulateRequest) -> float:

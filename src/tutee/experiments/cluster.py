@@ -86,8 +86,9 @@ def _unpack(version: int, rest: bytes, arrays: list[list[bytes]]) -> Experiment:
 
 def _simulate_part(version: int, rest: bytes, arrays: list[list[bytes]], part: range) -> xr.Dataset:
     experiment = _unpack(version, rest, arrays)
-    with quietly():
-        return family(experiment.family).simulate_part(experiment.model, experiment.run, part)
+    simulation = family(experiment.family).simulation(experiment.model, experiment.run)
+    assert simulation is not None
+    return simulation.part(part)
 
 
 def _complete(version: int, rest: bytes, arrays: list[list[bytes]], *parts: xr.Dataset) -> Groups:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from tutee._settings import Settings
+    from tutee._simulation import Simulation
 
 NAMES = ("committee", "plasticity")
 """Each is a table in experiment files, and a package here. Its ``running.py`` defines ``FAMILY``,
@@ -46,10 +47,8 @@ class Family:
     """Keys of the model that a file gives as the path of a .npy or .npz file."""
     check: Callable[[Any, Any], float]
     """Refuse a model and a run that do not go together, or return their result's bytes."""
-    parts: Callable[[Any, Any, int], list[range]]
-    """Split the replicas of a model and a run into about so many pieces; none without any."""
-    simulate_part: "Callable[[Any, Any, range], xr.Dataset]"
-    """Simulate one of those parts, with the numbers that it has in the whole and no warning."""
+    simulation: "Callable[[Any, Any], Simulation | None]"
+    """Return the ensemble that a model and a run ask for, if any."""
     compute: Compute
     """Return the groups of a model and a run, with their warnings."""
     outcome: "Callable[[Mapping[str, xr.Dataset]], xr.Dataset]"

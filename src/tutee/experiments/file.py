@@ -46,7 +46,8 @@ class Experiment:
 
     def parts(self, pieces: int) -> list[range]:
         """Split the replicas that are still to be simulated into about so many pieces."""
-        return family(self.family).parts(self.model, self.run, pieces)
+        simulation = family(self.family).simulation(self.model, self.run)
+        return [] if simulation is None else simulation.parts(pieces)
 
 
 @dataclass(frozen=True)

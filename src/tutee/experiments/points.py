@@ -31,14 +31,34 @@ Plain = dict[str, dict[str, Any]]
 """Groups as ``Dataset.to_dict`` gives them, with arrays for data."""
 
 
+# These have required arguments that tell them apart, and keys that were made without their names.
+_UNNAMED_KINDS = {
+    "Activation",
+    "Ordering",
+    "RandomStart",
+    "Rule",
+    "SGD",
+    "Schedule",
+    "TeacherSwitch",
+}
+
+
 def _changes(settings: Settings) -> dict[str, Any]:
     """Return the settings that differ from their defaults, so that a new option moves no key."""
     found = {}
     for key, value in settings.model_dump(mode="json").items():
         field, part = type(settings).model_fields[key], getattr(settings, key)
         if field.is_required() or value != to_jsonable_python(field.default):
-            found[key] = _changes(part) if isinstance(part, Settings) else value
+            found[key] = _with_kind(part) if isinstance(part, Settings) else value
     return found
+
+
+def _with_kind(part: Settings) -> dict[str, Any]:
+    """Return a part's changes with its class, so that two kinds never share a point."""
+    kind = type(part)
+    if kind.__module__.partition(".")[0] != "tutee":
+        return _changes(part) | {"$kind": f"{kind.__module__}.{kind.__qualname__}"}
+    return _changes(part) | ({} if kind.__name__ in _UNNAMED_KINDS else {"$kind": kind.__name__})
 
 
 def key_of(experiment: Experiment) -> str:

@@ -1,17 +1,17 @@
 """`simulate`: ensembles of students of several sizes, on threads."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tutee._ensembles import has, in_parts, reduced, replica_count, split
+from tutee._ensembles import has, replica_count
 from tutee._errors import InputError
 from tutee._kernels.pool import thread_count
-from tutee._results import draw_seed, provenance, require_memory, warn
+from tutee._results import draw_seed, provenance, require_memory
+from tutee._simulation import Simulation
 from tutee.plasticity import recording
 from tutee.plasticity.autodiff import require_jax
 from tutee.plasticity.datasets import FINAL_CYCLES, dataset, no_better_than_constant
@@ -78,15 +78,35 @@ def simulate(
         reduce=reduce,
         threads=threads,
     )
-    request = check_simulation(model, request)
-    part = partial(simulate_part, model, request, initial_weights=initial_weights)
-    if request.reduce:
-        runs = in_parts(part, parts(model, request), progress=progress)
-    else:
-        runs = part(range(request.replicas), progress=progress)
-    for message in doubts(model, runs, initial_weights):
-        warn(runs, message)
-    return runs
+    return PlasticitySimulation(model, request, initial_weights).run(progress=progress)
+
+
+class PlasticitySimulation(Simulation):
+    """Students of several sizes, with room in memory for `copies` of the result."""
+
+    def __init__(
+        self, model: Model, request: SimulateRequest, initial_weights: Any, copies: int = 1
+    ) -> None:
+        self.model, self.initial_weights = model, initial_weights
+        engine = _engine(require_model(model), request.engine)
+        self.request = request.replace(
+            engine=engine, record=recording.resolve(model, request.record)
+        )
+        if request.reduce and request.keep_weights:
+            raise InputError("keep_weights needs each replica, which reduce drops. Remove one.")
+        numbers = _numbers_each(model, self.request) + model._base_synapses
+        super().__init__(request.replicas, numbers, reduce=request.reduce)
+        held = len(self.parts()[0]) if request.reduce else request.replicas
+        _check_memory(model, self.request, held, copies)
+
+    def simulate_replicas(self, replicas: range, *, progress: bool) -> xr.Dataset:
+        given = self.initial_weights
+        return simulate_part(
+            self.model, self.request, replicas, initial_weights=given, progress=progress
+        )
+
+    def doubts(self, runs: xr.Dataset) -> list[str]:
+        return doubts(self.model, runs, self.initial_weights)
 
 
 def simulate_part(
@@ -97,7 +117,7 @@ def simulate_part(
     initial_weights: Any = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Simulate some of the replicas of a request from `check_simulation`; warn of nothing."""
+    """Simulate some of the replicas of a request; warn of nothing."""
     arguments = request.model_dump(mode="json", exclude={"threads"})
     starts = None
     if initial_weights is not None:
@@ -111,8 +131,7 @@ def simulate_part(
     if test_examples:
         attrs["test_examples"] = test_examples
     labels = {"cycle": request.cycles, "replica": np.array(replicas)}
-    result = dataset(model, ensemble.variables(), attrs, **labels)
-    return reduced(result) if request.reduce else result
+    return dataset(model, ensemble.variables(), attrs, **labels)
 
 
 def _numbers_each(model: Model, request: SimulateRequest) -> int:
@@ -120,17 +139,6 @@ def _numbers_each(model: Model, request: SimulateRequest) -> int:
     curves = 1 + bool(model._set_sizes[1]) + len(request.record)
     per_run = len(request.cycles) * curves + 8 + max(model.synapses) * request.keep_weights
     return len(model.students) * per_run
-
-
-def parts(model: Model, request: SimulateRequest, pieces: int = 1) -> list[range]:
-    """Split the ensemble for `simulate_part`."""
-    numbers = _numbers_each(model, request) + model._base_synapses
-    return split(request.replicas, numbers, reduce=request.reduce, pieces=pieces)
-
-
-def simulation_bytes(model: Model, request: SimulateRequest) -> float:
-    """Return the size of the result."""
-    return 8.0 * _numbers_each(model, request) * (3 if request.reduce else request.replicas)
 
 
 def _engine(model: Model, wanted: EngineName) -> EngineName:
@@ -145,16 +153,9 @@ def _engine(model: Model, wanted: EngineName) -> EngineName:
     return "jax" if own or order > 2 else "numpy" if order == 2 else "compiled"
 
 
-def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) -> SimulateRequest:
-    """Refuse a simulation that cannot be run; otherwise settle its `engine` and `record`.
-
-    There must be room for `copies` of the result.
-    """
-    engine = _engine(require_model(model), request.engine)
-    request = request.replace(engine=engine, record=recording.resolve(model, request.record))
-    if request.reduce and request.keep_weights:
-        raise InputError("keep_weights needs each replica, which reduce drops. Remove one.")
-    held = len(parts(model, request)[0]) if request.reduce else request.replicas
+def _check_memory(model: Model, request: SimulateRequest, held: int, copies: int) -> None:
+    """Refuse a simulation that would not fit while it holds so many replicas."""
+    engine = request.engine
     runs, largest = len(model.students) * held, max(model.synapses)
     require_memory(
         8 * held * (copies * _numbers_each(model, request) + model._base_synapses),
@@ -173,7 +174,6 @@ def check_simulation(model: Model, request: SimulateRequest, copies: int = 1) ->
         f"Training {largest} synapses on {examples} examples",
         "Use a smaller teacher or students, fewer examples, a smaller batch or fewer threads.",
     )
-    return request
 
 
 def doubts(model: Model, result: xr.Dataset, initial_weights: Any) -> list[str]:

@@ -13,7 +13,6 @@ from tutee._errors import InputError
 from tutee._ranges import as_typed
 from tutee._results import warn, warnings_in
 from tutee._settings import Count, Positive, Settings, Whole
-from tutee.committee import simulation
 from tutee.committee.comparison import contradiction
 from tutee.committee.plateaus import default_level
 from tutee.committee.prediction import check_prediction, prediction_bytes
@@ -26,6 +25,7 @@ from tutee.committee.request import (
     examples_at,
     system_of,
 )
+from tutee.committee.simulation import CommitteeSimulation
 from tutee.experiments.families import Family, Groups
 
 _KEYS_OF = {"theory": ("small_rate",), "simulation": ("engine", "reduce")}
@@ -69,8 +69,9 @@ class Run(Settings):
         return {group: {"alpha": self.alpha, **given} for group, given in wanted.items()}
 
 
-def _request(run: Run) -> SimulateRequest:
-    return SimulateRequest(**run.arguments()["simulation"])
+def _simulation(model: committee.Model, run: Run) -> CommitteeSimulation | None:
+    given = run.arguments().get("simulation")
+    return None if given is None else CommitteeSimulation(model, SimulateRequest(**given))
 
 
 def _check(model: committee.Model, run: Run) -> float:
@@ -81,27 +82,20 @@ def _check(model: committee.Model, run: Run) -> float:
         raise InputError("escape_level has no effect without escape = true. Add that.")
     if run.escape and run.reduce:
         raise InputError("escape needs each replica's error, which reduce drops. Remove one.")
-    if "simulation" in arguments:
-        runs = _request(run)
-        size += simulation.simulation_bytes(simulation.check_simulation(model, runs)[0], runs)
+    if simulation := _simulation(model, run):
+        size += simulation.result_bytes
     if "theory" in arguments:
         theory = PredictRequest(**arguments["theory"])
         size += prediction_bytes(check_prediction(model, theory), theory)
     return size
 
 
-def _parts(model: committee.Model, run: Run, pieces: int) -> list[range]:
-    return simulation.parts(model, _request(run), pieces) if "simulation" in run.arguments() else []
-
-
 def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
     arguments, groups = run.arguments(), {}
     if "theory" in arguments:
         groups["theory"] = committee.predict(model, **arguments["theory"])
-    if runs is not None:
-        groups["simulation"] = simulation.with_warnings(model, runs)
-    elif "simulation" in arguments:
-        groups["simulation"] = committee.simulate(model, **arguments["simulation"])
+    if simulation := _simulation(model, run):
+        groups["simulation"] = simulation.run() if runs is None else simulation.finish(runs)
     if run.small_rate and len(groups) == 2:
         warn(
             groups["theory"],
@@ -198,8 +192,7 @@ FAMILY = Family(
     run=Run,
     data_keys=("inputs", "student_weights", "teacher_weights"),
     check=_check,
-    parts=_parts,
-    simulate_part=lambda model, run, part: simulation.simulate_part(model, _request(run), part),
+    simulation=_simulation,
     compute=_compute,
     outcome=_outcome,
     former_runs=_former_runs,

@@ -13,12 +13,12 @@ from tutee._errors import InputError
 from tutee._results import warn
 from tutee._settings import Array, Number, Whole
 from tutee.experiments.families import Family, Groups
-from tutee.plasticity import simulation
 from tutee.plasticity.datasets import LONG_NAMES
 from tutee.plasticity.linear_curves import Starts
 from tutee.plasticity.optimum import NEEDS_REPLICAS
 from tutee.plasticity.prediction import check_prediction
 from tutee.plasticity.request import InitialErrors, PredictRequest, SimulateRequest
+from tutee.plasticity.simulation import PlasticitySimulation
 from tutee.plasticity.starts import describe, given_weights
 
 _THEORY_KEYS = ("initial_error", "curvature_ratio")
@@ -53,42 +53,30 @@ class Run(SimulateRequest):
         return wanted
 
 
-def _request(model: plasticity.Model, run: Run) -> SimulateRequest:
-    given = run.arguments(model)["simulation"]
-    del given["initial_weights"]
+def _simulation(model: plasticity.Model, run: Run) -> PlasticitySimulation | None:
+    if (given := run.arguments(model).get("simulation")) is None:
+        return None
+    weights = given.pop("initial_weights")
     # Storing copies the result.
-    return simulation.check_simulation(model, SimulateRequest(**given), copies=2)
+    return PlasticitySimulation(model, SimulateRequest(**given), weights, copies=2)
 
 
 def _check(model: plasticity.Model, run: Run) -> float:
     arguments, size = run.arguments(model), 0.0
-    if "simulation" in arguments:
+    if simulation := _simulation(model, run):
         if run.initial_weights is not None:
             given_weights(model, run.initial_weights, run.replicas)
-        size += simulation.simulation_bytes(model, _request(model, run))
+        size += simulation.result_bytes
     if "theory" in arguments:
         check_prediction(model, PredictRequest(**arguments["theory"]))
         size += 8.0 * len(model.students) * (len(run.cycles) + 3)
     return size
 
 
-def _parts(model: plasticity.Model, run: Run, pieces: int) -> list[range]:
-    return simulation.parts(model, _request(model, run), pieces) if run.replicas else []
-
-
-def _simulate_part(model: plasticity.Model, run: Run, part: range) -> xr.Dataset:
-    request = _request(model, run)
-    return simulation.simulate_part(model, request, part, initial_weights=run.initial_weights)
-
-
 def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
     arguments, groups = run.arguments(model), {}
-    if runs is not None:
-        for message in simulation.doubts(model, runs, run.initial_weights):
-            warn(runs, message)
-    elif "simulation" in arguments:
-        runs = plasticity.simulate(model, **arguments["simulation"])
-    if runs is not None:
+    if simulation := _simulation(model, run):
+        runs = simulation.run() if runs is None else simulation.finish(runs)
         groups["simulation"] = _with_optimum(runs)
     if given := arguments.get("theory"):
         if runs is not None and model.network == "linear" and run.initial_error is None:
@@ -166,8 +154,7 @@ FAMILY = Family(
     run=Run,
     data_keys=("inputs", "targets", "test_inputs", "test_targets"),
     check=_check,
-    parts=_parts,
-    simulate_part=_simulate_part,
+    simulation=_simulation,
     compute=_compute,
     outcome=_outcome,
 )

@@ -1,0 +1,83 @@
+"""Small compiled functions that a kernel calls by their address.
+
+A variant, such as a new unit, is then compiled by itself in a fraction of a second, and one copy of
+a large kernel serves them all. Each call handles whole arrays of lanes, so it costs next to
+nothing. The kernel holds no copy of the variant's code, which can therefore never go stale in it.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import carray, types
+from numba.core.ccallback import CFunc
+from numba.extending import intrinsic
+
+from tutee._interrupts import heeding_ctrl_c
+from tutee._kernels.cache import cache_for
+from tutee._kernels.compiler import OPTIONS, Builder, Context, Emitted, Lowered, NumbaType, helper
+from tutee._kernels.lanes import LANES, Lanes, as_lanes
+from tutee._settings import Array
+
+_POINTER = types.CPointer(types.float64)
+_SIGNATURE = (_POINTER, _POINTER, _POINTER, _POINTER, types.int64), types.void
+
+
+class Plugin(NamedTuple):
+    """A compiled function with its constants. It is valid only in the process that made it."""
+
+    address: int
+    constants: Array
+
+
+@cache
+def _compiled(function: Callable[..., None]) -> CFunc:
+    compiled = CFunc(function, _SIGNATURE, locals={}, options=dict(OPTIONS))
+    if function.__module__.partition(".")[0] == "tutee":  # other sources may change unnoticed
+        compiled._cache = cache_for(function)
+    heeding_ctrl_c()(compiled.compile)()
+    return compiled
+
+
+def plugin(function: Callable[..., None], constants: Array | None = None) -> Plugin:
+    """Compile ``function(constants, a, b, c, count)``, once in each process.
+
+    All but the last are pointers; `lanes_at` makes arrays of them.
+    """
+    flat = np.zeros(1) if constants is None else np.array(constants, dtype=float).ravel()
+    return Plugin(_compiled(function).address, flat)
+
+
+@helper
+def lanes_at(pointer: Lanes, count: int) -> Lanes:
+    """View the memory at a pointer as `count` float64 lanes."""
+    return as_lanes(carray(pointer, (count, LANES)))
+
+
+@intrinsic
+def _call(
+    typing: Context, address: NumbaType, constants: NumbaType, arrays: NumbaType, count: NumbaType
+) -> Emitted:
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        double = ir.DoubleType().as_pointer()
+        given = [(constants, values[1])]
+        given += [(kind, builder.extract_value(values[2], n)) for n, kind in enumerate(arrays)]
+        pointers = [
+            builder.bitcast(context.make_array(kind)(context, builder, value).data, double)
+            for kind, value in given
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [double] * len(pointers) + [ir.IntType(64)])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*pointers, values[3]])
+        return context.get_dummy_value()
+
+    if any(array.layout != "C" for array in arrays):
+        return None
+    return types.void(address, constants, arrays, types.int64), emit
+
+
+@helper
+def call(function: Plugin, a: Lanes, b: Lanes, c: Lanes, count: int) -> None:
+    """Call a plugin on the first `count` lanes of three contiguous float64 arrays."""
+    _call(function.address, function.constants, (a, b, c), count)
