@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 from tutee import committee
 from tutee._kernels.random import fill_normal, seed_streams
 from tutee.committee.system import System
-from tutee.committee.theory.drift import Equations
+from tutee.committee.theory.equations import Equations
 
 N = 1000
 ENGINES = (  # engine, K = M, replicas, alpha, target ratio
@@ -81,11 +81,11 @@ def engines():
 def limit_error(k, stop):
     """Return the limit's largest error in an overlap, against another solver at 1e-13."""
     system, alpha = System(model(k)), np.linspace(0, stop, 21)
-    equations = Equations(system, system.stages[0])
+    equations = Equations(system, system.timeline.stages[0])
     options = {"t_eval": alpha, "rtol": 1e-13, "atol": 1e-15}
     exact = solve_ivp(lambda *at: equations.at(*at).drift, (0, stop), system.start, **options).y
-    found, (Q, R, _) = committee.predict(model(k), alpha=alpha), system.split(exact.T)
-    return max(abs(found.Q - Q).max(), abs(found.R - R).max()).item()
+    found, blocks = committee.predict(model(k), alpha=alpha), system.layout.blocks(exact.T)
+    return max(abs(found[name] - block.values).max() for name, block in blocks.items()).item()
 
 
 def theory():

@@ -9,6 +9,10 @@ NUMBERS = {family: pinned(family) for family in CASES}
 
 # The engines draw and activate in float32, whose last digit depends on the processor.
 TOLERANCES = {"theory": 1e-9, "runs": 2e-5}
+# This is a maximum over the solver's own times, and rounding alone moves those.
+SAMPLED_IN_TIME = {"min_inputs": 2e-3}
+SOLVER_TOLERANCE = 1e-11
+UNDETERMINED = {("theory/random start", "principal_direction")}  # its eigenvalue is a multiple one
 
 
 @pytest.mark.parametrize(("family", "name"), [(f, name) for f in CASES for name in CASES[f]])
@@ -18,8 +22,13 @@ def test_numbers_are_unchanged(family, name, request):
         pytest.skip("the pinned numbers belong to their seeds")
     found = pinned_cases.numbers(CASES[family][name])
     for variable, expected in NUMBERS[family][name].items():
-        allowed = TOLERANCES[kind] * np.abs(np.nan_to_num(expected, posinf=0)).max()
-        np.testing.assert_allclose(found[variable], expected, 0, allowed, err_msg=variable)
+        allowed = (
+            SAMPLED_IN_TIME.get(variable, TOLERANCES[kind])
+            * np.abs(np.nan_to_num(expected, posinf=0)).max()
+        )
+        if (name, variable) not in UNDETERMINED:
+            allowed = max(allowed, SOLVER_TOLERANCE)
+            np.testing.assert_allclose(found[variable], expected, 0, allowed, err_msg=variable)
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -10,15 +10,20 @@ from seeds import ROOT, pytest
 FINITE_SIZE = "tests/committee/test_finite_size.py::test_ensemble_mean_needs_the_finite_size_term"
 FAULTS = {  # file, what stands there, what replaces it, the statistical test that should notice
     "a flipped sign in the drift": (
-        "committee/theory/drift.py",
-        "pull_i + pull_k + squares",
-        "pull_i + pull_k - squares",
+        "committee/parts/step.py",
+        "+= (step.squares * rate * rate)",
+        "-= (step.squares * rate * rate)",
         f"{FINITE_SIZE}[plain]",
     ),
-    "no H term": ("committee/theory/corrections.py", " + H + ", " + ", f"{FINITE_SIZE}[plain]"),
+    "no H term": (
+        "committee/theory/corrections/exact.py",
+        " + H + ",
+        " + ",
+        f"{FINITE_SIZE}[plain]",
+    ),
     "χ² replaced by its mean": (
-        "committee/engines/overlaps.py",
-        "chi_square(streams[1], float(N - K - M), x)",
+        "committee/engines/overlaps/kernels.py",
+        "chi_square(streams[_CHI_SQUARE], float(N - K - M), x)",
         "splat(float(N - K - M))",
         "tests/committee/test_engines.py::test_engines_agree_in_distribution",
     ),

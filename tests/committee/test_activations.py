@@ -13,11 +13,10 @@ from committee_cases import (
 from scipy import stats
 
 from tutee import InputError, TuteeWarning, committee
-from tutee.committee.activations import evaluate
+from tutee.committee.parts.layout import Point
 from tutee.committee.system import System
-from tutee.committee.theory import relu
-from tutee.committee.theory.drift import Equations
-from tutee.committee.theory.errors import averages_for
+from tutee.committee.moments.relu import ReluMoments
+from tutee.committee.theory.equations import Equations
 
 LEAKY = committee.Activation("max(x, 0.1 * x)", "where(x > 0, 1, 0.1)")
 SOFTPLUS = committee.Activation(lambda x: math.log1p(math.exp(x)), lambda x: 1 / (1 + math.exp(-x)))
@@ -34,9 +33,7 @@ def system_with(activation):
 @every_activation
 def test_derivative_against_finite_differences(activation):
     system, u = system_with(activation), np.linspace(-6, 6, 100)
-    (_, slope), (above, _), (below, _) = (
-        evaluate(system.rule.activation, system.table, u + h) for h in (0, 1e-5, -1e-5)
-    )
+    (_, slope), (above, _), (below, _) = (system.student.evaluate(u + h) for h in (0, 1e-5, -1e-5))
     np.testing.assert_allclose(slope, (above - below) / 2e-5, atol=1e-7)
 
 
@@ -53,13 +50,15 @@ def plane_rule(weights):
 
 def brute_drift(system, weights, xi, mass):
     """The mean change of the overlaps and of v, from the rule itself, and the error."""
-    K, u = system.K, weights @ xi
-    g, slope = evaluate(system.rule.activation, system.table, u)
-    e = system.signs(system.v, 0) @ g
-    gate = np.vstack([system.v[:, None] * slope[:K], np.zeros_like(u[K:])])
+    K, u, heads = system.K, weights @ xi, system.layout.start.heads
+    g, slope = system.student.evaluate(u)
+    e = system.tasks.signs(heads, 0) @ g
+    gate = np.vstack([heads.T * slope[:K], np.zeros_like(u[K:])])
     pull = (gate * e * mass) @ u.T
-    change = pull + pull.T + (gate * (e**2 + system.rule.label_noise**2) * mass) @ gate.T
-    return np.append(system.pack(change, g[:K] @ (e * mass)), mass @ e**2 / 2)
+    change = pull + pull.T + (gate * (e**2 + system.step.label_noise**2) * mass) @ gate.T
+    return np.append(
+        system.layout.pack(Point(change, g[None, :K] @ (e * mass), 0)), mass @ e**2 / 2
+    )
 
 
 def drift_and_system(activation, weights):
@@ -73,7 +72,7 @@ def drift_and_system(activation, weights):
         student_output=[0.8, -1.1],
     )
     system = System(model)
-    terms = Equations(system, system.stages[0]).at(0.0, system.start)
+    terms = Equations(system, system.timeline.stages[0]).at(0.0, system.start)
     return np.append(terms.drift, terms.errors), system
 
 
@@ -115,9 +114,9 @@ def test_averages_against_sampling_in_four_dimensions(activation, mixing):
 def test_quadrature_has_its_stated_accuracy_where_closed_forms_exist(scale):
     model = committee.Model(**{k: scale * np.array(v) for k, v in UNEVEN.items()}, learning_rate=1)
     system = System(model.replace(activation=("max(x, 0)", "x > 0")))
-    arguments = system.C[None], system.signs(system.v, 0)[None], 3, 0.1
+    arguments = system.C[None], system.tasks.signs(heads, 0)[None], 3, 0.1
     pairs = zip(
-        averages_for(system).learning(*arguments), relu.Relu().learning(*arguments), strict=True
+        system.moments.learning(*arguments), ReluMoments(system).learning(*arguments), strict=True
     )
     assert max(abs(ours - exact).max() for ours, exact in pairs) < 1e-5
     own_erf = model.replace(activation=OWN_ERF)

@@ -4,8 +4,8 @@ from committee_cases import CASES, PEERS, model_of, names, peer_model, state_of
 
 from tutee import committee
 from tutee.committee.system import System
-from tutee.committee.theory.drift import Equations
-from tutee.committee.theory.fluctuations import fluctuations
+from tutee.committee.theory.equations import Equations
+from tutee.committee.theory.sources import sources
 
 
 @pytest.mark.parametrize("name", names("theory"))
@@ -31,10 +31,12 @@ def test_point_case(name):
     case = CASES[name]
     model, rate = model_of(case), case["eta"] or 1.0
     system = System(model, small_rate=case["eta"] is None)
-    Gamma, H = fluctuations(system, system.start, 0, rate)
-    value, gradient, curvature = Equations(system, system.stages[0]).expand(0, system.start, Gamma)
+    Gamma, H = sources(system, system.start, 0, rate)
+    value, gradient, curvature = Equations(system, system.timeline.stages[0]).expand(
+        0, system.start, Gamma
+    )
     small, whole = (
-        Equations(each, each.stages[0]).at(0, each.start).drift
+        Equations(each, each.timeline.stages[0]).at(0, each.start).drift
         for each in (System(model, small_rate=True), System(model))
     )
     found = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.extending import intrinsic
 
 from tutee._interrupts import heeding_ctrl_c
@@ -36,9 +36,24 @@ def kernel(function: Function) -> Function:
     return dispatcher
 
 
+def specialised(function: Function, *example: object) -> Function:
+    """Return a kernel for arguments of exactly the example's types, which it no longer checks.
+
+    Looking at the types of named tuples costs more than a small model's equations.
+    """
+    dispatcher: Any = function
+    return dispatcher.compile(tuple(map(typeof, example)))
+
+
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, into the body of its caller."""
     return njit(function, forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+
+
+def plain(function: Function) -> Function:
+    """Return a helper as the Python function that it was, which then runs on NumPy's arrays."""
+    dispatcher: Any = function
+    return dispatcher.py_func
 
 
 @intrinsic

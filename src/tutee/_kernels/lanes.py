@@ -10,7 +10,7 @@ depend on its place in a block.
 * A comparison gives boolean lanes, for `where` and `any_lane`.
 * `as_lanes` views an array whose last axis has length 16 as an array of lanes.
 
-Everything here but `aligned_zeros` is for compiled code only.
+All but `aligned_zeros`, `to_lanes` and `from_lanes` is for compiled code only.
 """
 
 import math
@@ -60,6 +60,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDAr
     raw = np.zeros(size + 64, dtype=np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def to_lanes(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return rows as blocks of lanes, shape (blocks, entries, 16); spare lanes repeat rows."""
+    return np.resize(rows, (-(-len(rows) // LANES), LANES, rows.shape[1])).mT.copy()
+
+
+def from_lanes(blocks: NDArray[np.float64], count: int) -> NDArray[np.float64]:
+    """Return the first `count` lanes of such blocks as columns, shape (entries, count)."""
+    return blocks.transpose(1, 0, 2).reshape(blocks.shape[1], len(blocks) * LANES)[:, :count]
 
 
 def _spread(

@@ -7,7 +7,7 @@ nothing. The kernel holds no copy of the variant's code, which can therefore nev
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -17,9 +17,21 @@ from numba.extending import intrinsic
 
 from tutee._interrupts import heeding_ctrl_c
 from tutee._kernels.cache import cache_for
-from tutee._kernels.compiler import OPTIONS, Builder, Context, Emitted, Lowered, NumbaType, helper
+from tutee._kernels.compiler import (
+    OPTIONS,
+    Builder,
+    Context,
+    Emitted,
+    Lowered,
+    NumbaType,
+    helper,
+    kernel,
+)
 from tutee._kernels.lanes import LANES, Lanes, as_lanes
 from tutee._settings import Array
+
+Pointer: TypeAlias = Any
+"""For annotations: the address of float64 numbers, which compiled code can index."""
 
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = (_POINTER, _POINTER, _POINTER, _POINTER, types.int64), types.void
@@ -44,16 +56,17 @@ def _compiled(function: Callable[..., None]) -> CFunc:
 def plugin(function: Callable[..., None], constants: Array | None = None) -> Plugin:
     """Compile ``function(constants, a, b, c, count)``, once in each process.
 
-    All but the last are pointers; `lanes_at` makes arrays of them.
+    All but the last are pointers to float64. `count` numbers are wanted, and there is room for
+    whole lanes of them, which `lanes_at` makes into arrays.
     """
-    flat = np.zeros(1) if constants is None else np.array(constants, dtype=float).ravel()
+    flat = np.zeros(1) if constants is None else np.asarray(constants, dtype=float).ravel()
     return Plugin(_compiled(function).address, flat)
 
 
 @helper
-def lanes_at(pointer: Lanes, count: int) -> Lanes:
-    """View the memory at a pointer as `count` float64 lanes."""
-    return as_lanes(carray(pointer, (count, LANES)))
+def lanes_at(pointer: Pointer, count: int) -> Lanes:
+    """View the memory at a pointer as enough lanes to hold `count` numbers."""
+    return as_lanes(carray(pointer, ((count + LANES - 1) // LANES, LANES)))
 
 
 @intrinsic
@@ -79,5 +92,11 @@ def _call(
 
 @helper
 def call(function: Plugin, a: Lanes, b: Lanes, c: Lanes, count: int) -> None:
-    """Call a plugin on the first `count` lanes of three contiguous float64 arrays."""
-    _call(function.address, function.constants, (a, b, c), count)
+    """Call a plugin on the first `count` entries of three contiguous arrays of floats or lanes."""
+    _call(function.address, function.constants, (a, b, c), count * (a.itemsize // 8))
+
+
+@kernel
+def call_from_python(function: Plugin, a: Array, b: Array, c: Array) -> None:
+    """Call a plugin on three flat arrays, whose length is a multiple of 16."""
+    call(function, a, b, c, len(a))

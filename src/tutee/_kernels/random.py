@@ -189,3 +189,11 @@ def normals(streams: Streams, *shape: int) -> NDArray[np.float64]:
     for stream, part in zip(each, values, strict=True):
         fill_normal(stream, part)
     return values.reshape(streams.shape[:-2] + shape).astype(np.float64)
+
+
+@kernel
+def next_uniform(stream: Streams) -> float:
+    """Advance a whole stream, and return its first lane's `uniform`."""
+    cells = np.empty((1, LANES))
+    as_lanes(cells)[0] = uniform(as_lanes(stream))
+    return cells[0, 0]

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy.special import stdtrit
 
 from tutee._ensembles import mean_and_se, replica_count
-from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR
+from tutee.committee.theory.corrections.base import SMALLEST_RESOLVED_ERROR
 
 _LEAST_REPLICAS = 8  # for a standard error to go by
 

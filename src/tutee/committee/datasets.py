@@ -1,13 +1,33 @@
 """The labelled arrays that `predict` and `simulate` both return."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from tutee._settings import Array
-from tutee.committee.request import examples_at
+from tutee.committee.arguments import examples_at
 from tutee.committee.system import System
+
+
+class Variable(NamedTuple):
+    """Values with the names of their axes."""
+
+    dims: tuple[str, ...]
+    values: NDArray[Any]
+
+
+class Described(NamedTuple):
+    """A variable with its long name."""
+
+    dims: str | tuple[str, ...]
+    values: Array | float
+    long_name: str
+
+
+Variables: TypeAlias = dict[str, Variable]
 
 LONG_NAMES = {
     "alpha": "examples per input dimension",
@@ -17,7 +37,7 @@ LONG_NAMES = {
     "student": "student unit",
     "student_2": "student unit",
     "teacher": "teacher unit",
-    "task": "teacher before or after the switch",
+    "task": "teacher, in the order of learning",
     "overlap": "entry of the state",
     "overlap_2": "entry of the state",
     "error": "generalisation error",
@@ -26,7 +46,11 @@ LONG_NAMES = {
     "Q": "student-student overlap",
     "R": "student-teacher overlap",
     "student_output": "second-layer weight",
+    "student_bias": "bias of a student unit",
     "diverged": "whether the replica diverged",
+    "error_accuracy": "bound on the relative error of the predicted generalisation error",
+    "error_quantile": "quantile of the generalisation error over runs, through the escape",
+    "quantile": "share of the runs that lie below",
     "error_std": "standard deviation of the error between runs, to first order",
     "task_error_std": "standard deviation of the error against each teacher, to first order",
     "covariance": "covariance of the state between runs",
@@ -37,53 +61,65 @@ LONG_NAMES = {
 }
 LONG_NAMES |= {
     f"{name}_shift": f"mean {LONG_NAMES[name]} minus its limit"
-    for name in ("error", "task_error", "Q", "R", "student_output")
+    for name in ("error", "task_error", "Q", "R", "student_output", "student_bias")
 }
 
 
 def error_variables(
     system: System, alpha: Array, errors: Array, lead: tuple[str, ...], suffix: str = ""
-) -> dict[str, Any]:
-    """Name values that end in (alpha, task): the current teacher's, and with a switch both."""
-    if system.model.switch is None:
-        return {f"error{suffix}": ((*lead, "alpha"), errors[..., 0])}
-    current = errors[..., np.arange(len(alpha)), system.tasks(alpha)]
+) -> Variables:
+    """Name values that end in (alpha, task): the current task's, and with switches all of them."""
+    if system.task_count == 1:
+        return {f"error{suffix}": Variable((*lead, "alpha"), errors[..., 0])}
+    current = errors[..., np.arange(len(alpha)), system.timeline.tasks(alpha)]
     return {
-        f"error{suffix}": ((*lead, "alpha"), current),
-        f"task_error{suffix}": ((*lead, "alpha", "task"), errors),
+        f"error{suffix}": Variable((*lead, "alpha"), current),
+        f"task_error{suffix}": Variable((*lead, "alpha", "task"), errors),
     }
 
 
 def state_variables(
-    system: System, Q: Array, R: Array, v: Array, lead: tuple[str, ...], suffix: str = ""
-) -> dict[str, Any]:
-    """Name the overlaps, and the second-layer weights if they are trained."""
-    dims = (*lead, "alpha", "student")
-    variables = {f"Q{suffix}": ((*dims, "student_2"), Q), f"R{suffix}": ((*dims, "teacher"), R)}
-    return variables | ({f"student_output{suffix}": (dims, v)} if system.trains_output else {})
+    system: System, alpha: Array, states: Array, lead: tuple[str, ...], suffix: str = ""
+) -> Variables:
+    """Name the blocks of states that end in (alpha, entry). The head is the one in use."""
+    blocks = system.layout.blocks(states, system.tasks.head[system.timeline.tasks(alpha)])
+    return {
+        name + suffix: Variable((*lead, "alpha", *block.dims), block.values)
+        for name, block in blocks.items()
+    }
 
 
 def dataset(
     system: System,
     alpha: Array,
     n_inputs: int | None,
-    variables: dict[str, Any],
-    attrs: dict[str, Any],
+    variables: Variables,
+    attrs: Mapping[str, object],
     replicas: range = range(0),
 ) -> xr.Dataset:
     """Return the variables with their coordinates and long names."""
-    special = {"alpha": alpha, "task": ["first", "second"], "replica": replicas}
-    coords: dict[str, Any] = {}
-    for dims, values in variables.values():
-        for dim, size in zip([dims] if isinstance(dims, str) else dims, values.shape, strict=True):
-            labels = system.labels() if dim.startswith("overlap") else special.get(dim, range(size))
-            coords.setdefault(dim, (dim, np.array(labels)))
-    coords["tau"] = ("alpha", system.tau(alpha))
+    sizes = {dim: n for dims, x in variables.values() for dim, n in zip(dims, x.shape, strict=True)}
+    labels: dict[str, Sequence[object] | Array] = {"alpha": alpha, "replica": replicas}
+    labels["task"] = system.tasks.labels()
+    if "overlap" in sizes:
+        labels["overlap"] = labels["overlap_2"] = system.layout.labels()
+    coords = {
+        dim: Variable((dim,), np.array(labels.get(dim, range(n)))) for dim, n in sizes.items()
+    }
+    coords["tau"] = Variable(("alpha",), system.timeline.tau(alpha))
     if n_inputs is not None:
-        coords["examples"] = ("alpha", examples_at(system.model, alpha, n_inputs))
-        attrs = attrs | {"n_inputs": n_inputs}
-    data_vars, coords = (
+        coords["examples"] = Variable(("alpha",), examples_at(system, alpha, n_inputs))
+        attrs = {**attrs, "n_inputs": n_inputs}
+    data_vars, described_coords = (
         {name: (*entry, {"long_name": LONG_NAMES[name]}) for name, entry in each.items()}
         for each in (variables, coords)
     )
-    return xr.Dataset(data_vars, coords, attrs)
+    return xr.Dataset(data_vars, described_coords, attrs)
+
+
+def described_dataset(
+    variables: Mapping[str, Described], attrs: Mapping[str, object]
+) -> xr.Dataset:
+    """Return a result that does not lie along the times of a run."""
+    named = {name: (x.dims, x.values, {"long_name": x.long_name}) for name, x in variables.items()}
+    return xr.Dataset(named, attrs=attrs)

@@ -1,68 +1,146 @@
 """The description of a student, a teacher and the learning rule."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PlainSerializer, PlainValidator, TypeAdapter, model_validator
+from pydantic import PlainSerializer, PlainValidator, StrictBool, TypeAdapter, model_validator
 
 from tutee._errors import InputError, brief, suggest
 from tutee._labels import ROWS, Axes
-from tutee._settings import Array, Count, Data, Matrix, NonNegative, Settings, Vector
-from tutee.committee.activations import BUILT_IN
-from tutee.committee.custom_activation import Activation
+from tutee._settings import (
+    Arguments,
+    Array,
+    Count,
+    Data,
+    Matrix,
+    NonNegative,
+    Settings,
+    Vector,
+    constructor,
+)
+from tutee.committee import teachers
 from tutee.committee.options import (
     Ordering,
     RandomStart,
     Schedule,
     TeacherSwitch,
-    outputs,
+    per_unit,
     read_only,
 )
-from tutee.committee.overlaps import check_cross, check_gram, join
+from tutee.committee.own_functions import Activation, Loss, on_arrays
+from tutee.committee.parts import losses, units
+from tutee.committee.parts.overlaps import Overlaps, check_cross, check_gram
+from tutee.committee.parts.units import Unit
 
 MOST_UNITS = 2048
 """Students and teachers together; the overlaps alone grow as the square of this."""
 
 _NUMBER: TypeAdapter[float] = TypeAdapter(NonNegative)
+_SWITCH = TypeAdapter(TeacherSwitch)
+_SWITCHES = TypeAdapter(tuple[TeacherSwitch, ...])
 
 
-def _learning_rate(value: Any) -> float | Schedule:
+def _learning_rate(value: object) -> float | Schedule:
     if isinstance(value, Mapping):
         return Schedule(**value)
     return value if isinstance(value, Schedule) else _NUMBER.validate_python(value)
 
 
-def _activation(value: Any) -> str | Activation:
+def _activation(value: object) -> str | Activation | Unit:
     if isinstance(value, Mapping):
         return Activation(**value)
-    if isinstance(value, tuple | list) and any(isinstance(x, str) and x in BUILT_IN for x in value):
-        raise ValueError(
-            f"must be one name for all units, not a list such as {brief(value)}. "
-            "To compare several activations, sweep over it."
-        )
-    if isinstance(value, tuple | list) and len(value) == 2:
-        return Activation(function=value[0], derivative=value[1])
-    if isinstance(value, Activation) or (isinstance(value, str) and value in BUILT_IN):
+    if isinstance(value, tuple | list):
+        if any(isinstance(each, str) and each in units.BUILT_IN for each in value):
+            raise ValueError(
+                f"must be one name for all units, not a list such as {brief(value)}. "
+                "To compare several activations, sweep over it."
+            )
+        if len(value) == 2:
+            return Activation(*value)
+    if isinstance(value, str) and value not in units.BUILT_IN:
+        raise ValueError(f'"{value}" is not built in. {suggest(value, units.BUILT_IN)}')
+    if isinstance(value, str | Activation | Unit):
         return value
-    if isinstance(value, str):
-        raise ValueError(f'"{value}" is not built in. {suggest(value, BUILT_IN)}')
-    raise ValueError("must be a name, or Activation(function=..., derivative=...).")
+    raise ValueError("must be a name, or Activation(function=...).")
 
 
-_PLAIN = PlainSerializer(
-    lambda value: value.model_dump(mode="json") if isinstance(value, Settings) else value,
-    when_used="json",
-)
+def _loss(value: object) -> str | Loss:
+    if isinstance(value, Mapping):
+        return Loss(**value)
+    if isinstance(value, str) and value not in losses.BUILT_IN:
+        hint = f"{suggest(value, losses.BUILT_IN)} Give a formula as Loss(signal=...)."
+        raise ValueError(f'"{value}" is not built in. {hint}')
+    if isinstance(value, str | Loss):
+        return value
+    raise ValueError("must be a name, or Loss(signal=...).")
+
+
+def _switches(value: object) -> TeacherSwitch | tuple[TeacherSwitch, ...] | None:
+    """A list of one or none becomes what it holds, so that each model has one spelling."""
+    if not isinstance(value, list | tuple):
+        return None if value is None else _SWITCH.validate_python(value)
+    several = _SWITCHES.validate_python(value)
+    return several if len(several) > 1 else next(iter(several), None)
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, tuple):
+        return [_as_json(each) for each in value]
+    if isinstance(value, Unit):
+        return value.describe()
+    return value.model_dump(mode="json") if isinstance(value, Settings) else value
+
+
+_PLAIN = PlainSerializer(_as_json, when_used="json")
+_AnyUnit = Annotated[str | Activation | Unit, PlainValidator(_activation), _PLAIN]
+_Switches = TeacherSwitch | tuple[TeacherSwitch, ...] | None
 
 
 class Model(Settings):
     """A student with K hidden units that learns online from a teacher with M.
 
-    The student's output is Σ v_i g(J_i·ξ) and the teacher's Σ v*_n g(B_n·ξ), for inputs
-    ξ ~ N(0, I) in N dimensions. With e the teacher's (noisy) output minus the student's,
-    one example adds (η/N) v_i g′(J_i·ξ) e ξ to J_i. Overlaps are not divided by N.
+    For inputs ξ ~ N(0, I) in N dimensions, the student's output is x = Σ v_i g(J_i·ξ + b_i), and
+    the teacher's y is made likewise from its weights B_n. With e = y − x, or another loss's
+    signal, one example adds (η/N) v_i g′(J_i·ξ + b_i) e ξ to J_i. Overlaps are plain dot products.
+
+    Wherever an argument is an object, a dictionary of that object's arguments will do.
+
+    Args:
+        Q: J·J at the start, K × K.
+        R: J·B at the start, K × M.
+        T: B·B, M × M; the identity by default.
+        start: a `RandomStart` in place of `Q` and `R`. It needs `T`.
+        learning_rate: η, or a `Schedule`.
+        ordering: an `Ordering`, the penalty that orders the students by length.
+        activation: g: "erf" (of u/√2), "relu", "tanh", "linear", "square", "gelu", "softplus",
+            the orthonormal Hermite polynomials "he2", "he3" and "he4", or an `Activation`.
+        label_noise: the standard deviation of the noise on the teacher's output.
+        weight_decay: each example shrinks every trained weight, but no bias, by this over N. It is
+            not multiplied by η.
+        student_output: the second-layer weights v at the start; ones by default.
+        teacher_output: the teacher's; ones by default.
+        output_learning_rate: η_v. One example adds (η_v/N) g(J_i·ξ + b_i) e to v_i.
+        synaptic_noise: s. Each example adds N(0, s²/N²) to each first-layer weight.
+        switch: a `TeacherSwitch`, at which another teacher takes over, or a list of them.
+        batch_size: the examples whose updates are summed, not averaged, before the weights move.
+        training_examples: the size of a fixed training set, sampled with replacement: the first
+            rows of `inputs`, or else Gaussian inputs that each replica draws once.
+        inputs: your own inputs, one in each row, in place of Gaussian ones.
+        student_weights: J, K × N, in place of `Q` and `R`. Only beside `inputs` do weights say more
+            than their overlaps.
+        teacher_weights: B, M × N, in place of `T`.
+        teacher_activation: the teacher's g; the student's by default.
+        student_bias: b at the start, one for each student; zeros by default.
+        teacher_bias: the teacher's; zeros by default.
+        bias_learning_rate: η_b. One example adds (η_b/N) v_i g′(J_i·ξ + b_i) e to b_i.
+        loss: what e is. "square": y − x. With the label t = sign y, "logistic": t/(1 + exp(tx));
+            "perceptron": t if tx ≤ 0, else 0; "hebb": t. For these three, `error` is the chance
+            that the noiseless outputs differ in sign. Or a `Loss`.
+        spherical: whether each J_i returns to its starting length after each update.
 
     Examples:
         >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
@@ -79,49 +157,83 @@ class Model(Settings):
         "teacher_weights": ("teacher", "input"),
         "student_output": ("student",),
         "teacher_output": ("teacher",),
+        "student_bias": ("student",),
+        "teacher_bias": ("teacher",),
     }
 
     Q: Matrix | None = None
-    """J·J at the start, K × K."""
     R: Matrix | None = None
-    """J·B at the start, K × M."""
     T: Matrix | None = None
-    """B·B, M × M; the identity by default."""
     start: RandomStart | None = None
-    """In place of `Q` and `R`: weights drawn anew for each replica. Needs `T`."""
     learning_rate: Annotated[float | Schedule, PlainValidator(_learning_rate), _PLAIN]
-    """η, or a `Schedule`."""
     ordering: Ordering | None = None
-    activation: Annotated[str | Activation, PlainValidator(_activation), _PLAIN] = "erf"
-    """g: "erf" (of u/√2), "relu", "tanh", "linear", "square", or an `Activation`."""
+    activation: _AnyUnit = "erf"
     label_noise: NonNegative = 0.0
-    """The standard deviation of the noise on the teacher's output."""
     weight_decay: NonNegative = 0.0
-    """Each example shrinks every trained weight by this over N. It is not multiplied by η."""
     student_output: Vector | None = None
-    """v at the start; ones by default."""
     teacher_output: Vector | None = None
-    """v*; ones by default."""
     output_learning_rate: NonNegative = 0.0
-    """η_v: one example adds (η_v/N) g(J_i·ξ) e to v_i."""
     synaptic_noise: NonNegative = 0.0
-    """s: each example adds N(0, s²/N²) to each first-layer weight."""
-    switch: TeacherSwitch | None = None
+    switch: Annotated[_Switches, PlainValidator(_switches), _PLAIN] = None
     batch_size: Count = 1
-    """Examples whose updates are summed, not averaged, before the weights move."""
     training_examples: Count | None = None
-    """The size of a fixed training set, sampled with replacement: the first rows of `inputs`,
-    or else Gaussian inputs that each replica draws once."""
     inputs: Data | None = None
-    """The user's own inputs, one per row, in place of Gaussian ones."""
     student_weights: Data | None = None
-    """J, K × N, in place of `Q` and `R`. Only beside `inputs` do weights say more than overlaps."""
     teacher_weights: Data | None = None
-    """B, M × N, in place of `T`."""
+    teacher_activation: _AnyUnit | None = None
+    student_bias: Vector | None = None
+    teacher_bias: Vector | None = None
+    bias_learning_rate: NonNegative = 0.0
+    loss: Annotated[str | Loss, PlainValidator(_loss), _PLAIN] = "square"
+    spherical: StrictBool = False
+
+    @constructor
+    def __init__(
+        self,
+        *,
+        Q: ArrayLike | None = None,
+        R: ArrayLike | None = None,
+        T: ArrayLike | None = None,
+        start: RandomStart | Arguments | None = None,
+        learning_rate: float | Schedule | Arguments,
+        ordering: Ordering | Arguments | None = None,
+        activation: str | Activation | Arguments | Unit = "erf",
+        label_noise: float = 0.0,
+        weight_decay: float = 0.0,
+        student_output: ArrayLike | None = None,
+        teacher_output: ArrayLike | None = None,
+        output_learning_rate: float = 0.0,
+        synaptic_noise: float = 0.0,
+        switch: TeacherSwitch | Arguments | Sequence[TeacherSwitch | Arguments] | None = None,
+        batch_size: int = 1,
+        training_examples: int | None = None,
+        inputs: ArrayLike | None = None,
+        student_weights: ArrayLike | None = None,
+        teacher_weights: ArrayLike | None = None,
+        teacher_activation: str | Activation | Arguments | Unit | None = None,
+        student_bias: ArrayLike | None = None,
+        teacher_bias: ArrayLike | None = None,
+        bias_learning_rate: float = 0.0,
+        loss: str | Loss | Arguments = "square",
+        spherical: bool = False,
+    ) -> None: ...
 
     @classmethod
     def from_weights(cls, student: ArrayLike, teacher: ArrayLike, **options: Any) -> Self:
-        """Build a model from first-layer weights with one row per hidden unit."""
+        """Build a model from first-layer weights.
+
+        Args:
+            student: J, with one row for each hidden unit and one column for each input.
+            teacher: B, likewise.
+            **options: the other arguments of `Model`.
+
+        Returns:
+            A model with their overlaps. It keeps the weights themselves only beside `inputs`.
+
+        Examples:
+            >>> Model.from_weights([[0.6, 0.8]], [[1, 0]], learning_rate=1).R
+            array([[0.6]])
+        """
         model = cls(student_weights=student, teacher_weights=teacher, **options)
         return (
             model if model.inputs is not None else cls(Q=model.Q, R=model.R, T=model.T, **options)
@@ -134,14 +246,18 @@ class Model(Settings):
         check_gram("Q", Q)
         check_gram("T", T)
         check_cross(("Q", "R", "T"), Q, R, T)
-        self._fill("student_output", outputs("student_output", self.student_output, len(Q)))
-        self._fill("teacher_output", outputs("teacher_output", self.teacher_output, len(T)))
-        if self.switch is not None:
-            self._check_switch(self.switch)
+        self._fill("student_output", per_unit("student_output", self.student_output, len(Q), 1))
+        self._fill("teacher_output", per_unit("teacher_output", self.teacher_output, len(T), 1))
+        per_unit("student_bias", self.student_bias, len(Q), 0)
+        per_unit("teacher_bias", self.teacher_bias, len(T), 0)
+        self._check_switches()
         self._check_inputs()
-        others = self.output_learning_rate or self.weight_decay or self.synaptic_noise
-        if self.learning_rate == 0 and not others:
+        if self.spherical:
+            self._check_sphere(Q)
+        rates = self.output_learning_rate, self.bias_learning_rate
+        if self.learning_rate == 0 and not any((*rates, self.weight_decay, self.synaptic_noise)):
             raise InputError("learning_rate is 0, so nothing would change. Make it positive.")
+        self._check_labels()
         return self
 
     def _fill_overlaps(self) -> None:
@@ -179,16 +295,16 @@ class Model(Settings):
         elif self.T is None:
             self._fill("T", read_only(np.eye(self.R.shape[1])))
 
-    def _check_switch(self, switch: TeacherSwitch) -> None:
-        assert self.T is not None and switch.T is not None
-        check_cross(("T", "switch.overlaps", "switch.T"), self.T, switch.overlaps, switch.T)
+    def _check_switches(self) -> None:
+        if not (switches := switches_of(self)):
+            return
         if self.teacher_weights is not None and self.inputs is not None:
             raise InputError("switch gives no weights for its teacher. Use T, not teacher_weights.")
-        if switch.R is not None:
-            if self.Q is None:
-                raise InputError("switch.R contradicts a random start. Remove it.")
-            check_cross(("Q", "switch.R", "switch.T"), self.Q, switch.R, switch.T)
-            check_cross(("Q", "[R, switch.R]", "both teachers"), *starting_overlaps(self))
+        if self.start is not None and any(switch.R is not None for switch in switches):
+            raise InputError("switch.R contradicts a random start. Remove it.")
+        if sum(switch.overlaps.shape[1] for switch in switches) > MOST_UNITS:
+            raise InputError(f"switch brings in over {MOST_UNITS} hidden units. Use fewer.")
+        starting_overlaps(self)
 
     def _check_inputs(self) -> None:
         if self.inputs is None:
@@ -199,22 +315,58 @@ class Model(Settings):
         if self.teacher_weights is not None and self.teacher_weights.shape[1] != columns:
             raise InputError(f"teacher_weights needs {columns} columns, as many as inputs has.")
 
+    def _check_sphere(self, Q: Array) -> None:
+        for student in np.flatnonzero(Q.diagonal() == 0)[:1]:
+            raise InputError(
+                f"spherical keeps each student's length, and student {student} starts with none. "
+                "Give it a length."
+            )
+        if self.ordering:
+            raise InputError("ordering changes lengths, which spherical keeps. Remove one of them.")
+        if self.weight_decay and not self.output_learning_rate:
+            raise InputError("spherical undoes weight_decay after each update. Remove one of them.")
 
-def _own_overlaps(model: Model) -> tuple[Array, Array, Array]:
+    def _check_labels(self) -> None:
+        """Refuse to classify by the sign of a teacher whose output has only one."""
+        if signal_of(self.loss).measure != "sign":
+            return
+        unit = unit_of(self.teacher_activation or self.activation)
+        for name, teacher in teachers.named(self, switches_of(self)).items():
+            if not teachers.changes_sign(teacher, unit):
+                raise InputError(
+                    f"loss classifies by the sign of the output of {name}, which is the same for "
+                    "every input. Give it another activation, a bias, or outputs of both signs."
+                )
+
+
+def unit_of(activation: str | Activation | Unit) -> Unit:
+    """Return the part behind an activation."""
+    if isinstance(activation, Activation):
+        return activation._sampled.unit
+    return units.BUILT_IN[activation] if isinstance(activation, str) else activation
+
+
+def signal_of(loss: str | Loss) -> losses.Signal:
+    """Return the part behind a loss."""
+    if isinstance(loss, Loss):
+        return losses.OwnSignal(on_arrays(loss.signal, "x", "y"), loss.error)
+    return losses.BUILT_IN[loss]
+
+
+def switches_of(model: Model) -> tuple[TeacherSwitch, ...]:
+    """Return a model's switches, however many it has."""
+    return (model.switch,) if isinstance(model.switch, TeacherSwitch) else model.switch or ()
+
+
+def _own_overlaps(model: Model) -> Overlaps:
     assert model.T is not None
     if model.start is not None:
-        k = model.start.students
-        return model.start.variance * np.eye(k), np.zeros((k, len(model.T))), model.T
+        K = model.start.students
+        return Overlaps(model.start.variance * np.eye(K), np.zeros((K, len(model.T))), model.T)
     assert model.Q is not None and model.R is not None
-    return model.Q, model.R, model.T
+    return Overlaps(model.Q, model.R, model.T)
 
 
-def starting_overlaps(model: Model) -> tuple[Array, Array, Array]:
-    """Return Q, R and T at the start, for N → ∞. A second teacher's units follow the first's."""
-    Q, R, T = _own_overlaps(model)
-    if (switch := model.switch) is None:
-        return Q, R, T
-    assert switch.T is not None
-    inherited = R @ np.linalg.pinv(T, hermitian=True) @ switch.overlaps
-    R = np.hstack([R, inherited if switch.R is None else switch.R])
-    return Q, R, join(T, switch.overlaps, switch.T)
+def starting_overlaps(model: Model) -> Overlaps:
+    """Return the overlaps at the start, for N → ∞. Later teachers' units follow the first's."""
+    return teachers.with_later_teachers(_own_overlaps(model), switches_of(model))

@@ -1,50 +1,86 @@
-"""The arguments of `Model` that have parts of their own."""
+"""The arguments of `Model` that have arguments of their own."""
 
-from typing import Any, ClassVar, Literal, Self
+from __future__ import annotations
+
+from typing import ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import model_validator
 
 from tutee._errors import InputError
 from tutee._labels import ROWS, Axes
-from tutee._settings import Array, Count, Matrix, NonNegative, Positive, Settings, Vector
-from tutee.committee.overlaps import check_gram
+from tutee._settings import (
+    Array,
+    Count,
+    Matrix,
+    NonNegative,
+    Positive,
+    Settings,
+    Vector,
+    constructor,
+)
+from tutee.committee.parts.overlaps import check_gram
 
 
 class RandomStart(Settings):
-    """Each replica draws the weights of its `students` from N(0, `variance`/N).
+    """Students whose weights each replica draws anew, in place of `Q` and `R`.
 
     The theory starts at Q = variance·I and R = 0, with the covariance of that draw.
+
+    Args:
+        students: K, the number of the student's hidden units.
+        variance: the mean squared length of each; its N weights are drawn from N(0, variance/N).
+
+    Examples:
+        >>> RandomStart(students=3, variance=0.1).students
+        3
     """
 
     students: Count
     variance: NonNegative
 
+    @constructor
+    def __init__(self, students: int, variance: float) -> None: ...
+
 
 class Ordering(Settings):
     """The penalty of Barber, Saad and Sollich, eq. (15), which orders the students by length.
 
-    The loss gains ½ Σ_j h(Q_{j+1,j+1} − Q_jj), with h(x) = ½(1 + erf(βx/√2)). The steepness β is
+    The loss gains ½ Σ_j h(Q_{j+1,j+1} − Q_jj), with h(x) = ½(1 + erf(βx/√2)).
 
-    * `beta` by default,
-    * `beta`/√ε_g with ``adaptive="error"``,
-    * `beta` over the mean of \\|dQ_ii/dτ\\| without the penalty with ``adaptive="gradient"``.
+    Args:
+        beta: the steepness β, or its numerator if it adapts.
+        adaptive: "error" divides `beta` by √ε_g, and "gradient" by the students' mean absolute
+            dQ_ii/dτ without the penalty. Both divisors have the floor 1e-7, and both need the
+            true overlaps with the teacher.
 
-    Both divisors have the floor 1e-7, and both need the true overlaps with the teacher.
+    Examples:
+        >>> Ordering(0.5, adaptive="error").beta
+        0.5
     """
 
     beta: Positive
     adaptive: Literal["error", "gradient"] | None = None
 
-    def __init__(self, beta: Any = ..., adaptive: Any = None, **others: Any) -> None:
-        super().__init__(**({} if beta is ... else {"beta": beta}), adaptive=adaptive, **others)
+    @constructor
+    def __init__(
+        self, beta: float, adaptive: Literal["error", "gradient"] | None = None
+    ) -> None: ...
 
 
 class Schedule(Settings):
-    """A learning rate that passes through `rate` at the times `alpha`, and is flat outside them.
+    """A learning rate that changes with time. It is flat before its first time and after its last.
 
-    Between two times it is constant (``"step"``), or linear in η (``"linear"``), in ln η
-    (``"exponential"``) or in 1/η (``"inverse"``, the classic 1/α annealing).
+    Args:
+        alpha: increasing times, in examples per input dimension.
+        rate: η at each of them.
+        interpolation: between two times the rate is constant ("step"), or linear in η ("linear"),
+            in ln η ("exponential") or in 1/η ("inverse", the classic 1/α annealing).
+
+    Examples:
+        >>> Schedule(alpha=[0, 20], rate=[1, 0.1], interpolation="inverse").rate
+        array([1. , 0.1])
     """
 
     _axes: ClassVar[Axes] = {"alpha": (ROWS,), "rate": (ROWS,)}
@@ -52,6 +88,14 @@ class Schedule(Settings):
     alpha: Vector
     rate: Vector
     interpolation: Literal["step", "linear", "exponential", "inverse"] = "linear"
+
+    @constructor
+    def __init__(
+        self,
+        alpha: ArrayLike,
+        rate: ArrayLike,
+        interpolation: Literal["step", "linear", "exponential", "inverse"] = "linear",
+    ) -> None: ...
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,12 +113,24 @@ class Schedule(Settings):
 
 
 class TeacherSwitch(Settings):
-    """At time `alpha` a second teacher takes over.
+    """A new teacher that takes over at some time.
 
-    `overlaps` holds the dot products of the first teacher's units (rows) with the second's
-    (columns). `T` and `teacher_output` describe the second teacher, with `Model`'s defaults.
-    `R` is the students' starting overlap with it; by default they overlap it only as far as
-    it lies in the first teacher's span.
+    Args:
+        alpha: when it takes over, in examples per input dimension.
+        overlaps: the dot products of the previous teacher's units (rows) with the new one's
+            (columns). It then overlaps still earlier teachers only by way of the previous one.
+            To set those overlaps too, give a row for each unit of all earlier teachers.
+        T: the new teacher's own overlaps; the identity by default.
+        teacher_output: its second-layer weights; ones by default.
+        R: the students' overlaps with it at α = 0. By default they overlap it only as far as it
+            lies in the span of the earlier teachers.
+        student_output: the second-layer weights of a new head, with which the student learns this
+            task. The old head is kept as it was. By default the student goes on with the old one.
+        teacher_bias: the new teacher's biases; zeros by default.
+
+    Examples:
+        >>> TeacherSwitch(alpha=10, overlaps=[[0.5]]).T
+        array([[1.]])
     """
 
     _axes: ClassVar[Axes] = {
@@ -82,6 +138,8 @@ class TeacherSwitch(Settings):
         "overlaps": ("teacher", "new teacher"),
         "R": ("student", "new teacher"),
         "teacher_output": ("new teacher",),
+        "student_output": ("student",),
+        "teacher_bias": ("new teacher",),
     }
 
     alpha: NonNegative
@@ -89,6 +147,21 @@ class TeacherSwitch(Settings):
     T: Matrix | None = None
     teacher_output: Vector | None = None
     R: Matrix | None = None
+    student_output: Vector | None = None
+    teacher_bias: Vector | None = None
+
+    @constructor
+    def __init__(
+        self,
+        *,
+        alpha: float,
+        overlaps: ArrayLike,
+        T: ArrayLike | None = None,
+        teacher_output: ArrayLike | None = None,
+        R: ArrayLike | None = None,
+        student_output: ArrayLike | None = None,
+        teacher_bias: ArrayLike | None = None,
+    ) -> None: ...
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,7 +169,10 @@ class TeacherSwitch(Settings):
             self._fill("T", read_only(np.eye(self.overlaps.shape[1])))
         assert self.T is not None
         check_gram("T", self.T)
-        self._fill("teacher_output", outputs("teacher_output", self.teacher_output, len(self.T)))
+        self._fill(
+            "teacher_output", per_unit("teacher_output", self.teacher_output, len(self.T), 1)
+        )
+        per_unit("teacher_bias", self.teacher_bias, len(self.T), 0)
         return self
 
 
@@ -111,10 +187,10 @@ def check_times(alpha: Array) -> None:
         )
 
 
-def outputs(name: str, given: Array | None, units: int) -> Array:
-    """Return second-layer weights: those given, if they fit, or ones."""
+def per_unit(name: str, given: Array | None, units: int, default: float) -> Array:
+    """Return a number for each hidden unit: those given, if they fit, or else the default."""
     if given is None:
-        return read_only(np.ones(units))
+        return read_only(np.full(units, float(default)))
     if len(given) != units:
         raise InputError(f"{name} has {len(given)} entries. Give one per hidden unit: {units}.")
     return given

@@ -1,96 +1,112 @@
 """`predict`: the limit N → ∞, its 1/N corrections, and how far they can be trusted."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tutee._errors import InputError
 from tutee._kernels.pool import single_threaded_blas
 from tutee._progress import Progress
 from tutee._results import provenance, require_memory, warn
-from tutee._settings import Array
-from tutee.committee import datasets, trust
-from tutee.committee.activations import ERF
+from tutee._settings import Arguments, Array, checked
+from tutee.committee import datasets, scopes, trust
+from tutee.committee.arguments import PredictRequest, check_inputs
+from tutee.committee.datasets import Variable, Variables
 from tutee.committee.model import Model
-from tutee.committee.request import PredictRequest, check_inputs, system_of
+from tutee.committee.moments.choice import Method, is_erf, moments_for
 from tutee.committee.system import System
-from tutee.committee.theory import costs, limit
-from tutee.committee.theory.errors import generalisation_errors, quadrature_warnings
+from tutee.committee.theory import approximation, costs, limit
+from tutee.committee.theory.accuracy import quadrature_warnings
+from tutee.committee.theory.corrections.exact import ExactFollower
+from tutee.committee.theory.corrections.probes import PROBES, ProbeFollower
+from tutee.committee.theory.corrections.solution import follower_for
 from tutee.committee.theory.finite_size import FiniteSize
 from tutee.committee.theory.rounding import RoundingWatch
+
+CORRECTIONS_SCOPE = scopes.ONLINE.plus("ordering.adaptive")
+LIMIT_SCOPE = CORRECTIONS_SCOPE.plus("batch_size", "inputs", "training_examples")
+"""A batch of fixed size changes nothing at N = ∞. Fixed sets get a warning from `Inputs`."""
+
+_LARGEST_SAMPLED_STATE = 650  # entries; only erf has a theory that does without their covariance
+_MOST_INACCURACY = 0.05  # of the 10% that `trusted` promises
 
 
 def predict(
     model: Model,
     *,
-    alpha: ArrayLike | Mapping[str, Any],
+    alpha: ArrayLike | Arguments,
     n_inputs: int | None = None,
     small_rate: bool = False,
+    method: Method = "auto",
     progress: bool = True,
 ) -> xr.Dataset:
-    """Return `error`, `Q` and `R` for N → ∞ at the times `alpha` (examples/N).
+    """Solve the equations for N → ∞ and, given N, their corrections of order 1/N.
 
-    With `n_inputs` the result also has, for that N:
+    Args:
+        model: the student, its teacher and its rule.
+        alpha: the times, in examples per input dimension: an increasing list, or a range such as
+            ``{"stop": 200, "count": 101}``.
+        n_inputs: N, the input dimension for which to add the corrections.
+        small_rate: whether to use the expansion of Barber, Saad and Sollich for small η. It omits
+            terms of order η that no N shrinks, so do not compare it with runs.
+        method: "exact" uses closed forms or quadrature wherever they exist, however long that
+            takes. "fast" samples or truncates wherever that is quicker. "auto" is exact until the
+            model is so large that it would take over about 20 s.
+        progress: whether long work shows a bar.
 
-    * `error_shift`, `Q_shift`, `R_shift`: the ensemble mean minus the limit, to order 1/N;
-    * `error_std`, `covariance`, `principal_direction`, `principal_variance`: the spread;
-    * `min_inputs`, the N that keeps the error's shift under 10% up to each time;
-    * `trusted`: where it is true, the mean error of the runs lies within 10% of
-      ``error + error_shift``.
+    Returns:
+        The limit: `error` (alpha), `Q` (alpha, student, student_2) and `R` (alpha, student,
+        teacher), and where they apply `student_output` and `student_bias` (alpha, student) and
+        `task_error` (alpha, task). A result that is not exact has `error_accuracy`, a bound on the
+        relative error of `error` and, where it is trusted, of ``error + error_shift``.
 
-    Where `trusted` is false the shifts are returned as computed and **are not predictions**;
-    they are NaN once a variance has reached 1. `small_rate` gives the expansion of Barber, Saad
-    and Sollich, which omits terms of order η that no N shrinks: do not compare it with runs.
+        With `n_inputs`, each of those has a twin ending in `_shift`: the mean of the runs minus
+        the limit. Their spread is in `error_std` (alpha) and, but for wide networks, in
+        `covariance` (alpha, overlap, overlap_2), `principal_direction` (alpha, overlap) and
+        `principal_variance` (alpha). `min_inputs` (alpha) is the N that keeps the error's shift
+        under 10% so far. Where `trusted` (alpha) is true, the mean error of the runs lies within
+        10% of ``error + error_shift``. Elsewhere the shifts **are not predictions**; they are NaN
+        once a variance has reached 1.
 
     Examples:
         >>> silent = Model(Q=[[0]], R=[[0]], learning_rate=1)
         >>> round(predict(silent, alpha=[0]).error.item(), 4)  # exactly 1/6
         0.1667
     """
-    request = PredictRequest(alpha=alpha, n_inputs=n_inputs, small_rate=small_rate)
-    system = check_prediction(model, request)
-    times, size = system.within_stages(request.alpha), request.n_inputs
-    obstacle = obstacle_to_corrections(system)
-    path = limit.Path(system.start) if size and not obstacle else None
-    attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
+    request = checked(
+        PredictRequest, alpha=alpha, n_inputs=n_inputs, small_rate=small_rate, method=method
+    )
+    system, size = check_prediction(model, request), request.n_inputs
+    obstacle = obstacle_to_corrections(system) if size else None
+    work = _Prediction(system, system.timeline.within_stages(request.alpha), progress)
     with single_threaded_blas, np.errstate(all="ignore"):
-        with Progress("theory, N → ∞", times[-1], shown=progress) as bar:
-            announce_theory(system, bar, corrected=path is not None)
-            states, safe_until, notes = _solve(system, times, path, bar)
-        Q, R, v = system.split(states)
-        errors = np.repeat(states[:, :1], len(system.teacher_outputs), axis=1)
-        known = np.isfinite(states).all(axis=1)
-        errors[known] = generalisation_errors(system, Q[known], R[known], v[known])
-        notes += quadrature_warnings(system, Q[known], R[known], v[known], system.K)
-        variables = datasets.error_variables(system, times, errors, ())
-        variables |= datasets.state_variables(system, Q, R, v, ())
+        path = limit.Path(system.start) if size and not obstacle else None
+        work.solve_limit(path)
         if size and path:
-            finite = FiniteSize(system, times, size)
-            with Progress("theory, 1/N", times[-1], shown=progress) as bar:
-                finite.follow(path, bar)
-            variables |= _finite_size_variables(finite)
-            verdict = trust.judge(finite, variables["error"][1], variables["error_shift"][1])
-            variables["trusted"] = ("alpha", verdict.trusted & (times <= safe_until))
-            attrs["trusted_until"] = min(verdict.until, safe_until)
-            notes += verdict.notes
-        elif size:
-            notes.append(f"There is no 1/N theory for {obstacle}; this is the limit N → ∞.")
-    attrs["label"] = "theory, N → ∞" + ", small η" * request.small_rate
-    if caveats := inputs_caveats(model):
-        attrs["label"] += ", fresh Gaussian inputs"
-    result = datasets.dataset(system, request.alpha, size, variables, attrs)
-    for note in notes + caveats:
+            work.add_corrections(path, size)
+    if obstacle:
+        work.notes.append(
+            f"There is no 1/N theory for {obstacle}; this is the limit N → ∞. simulate runs it."
+        )
+
+    label = ["theory, N → ∞"]
+    if request.small_rate:
+        label.append("small η")
+    if caveats := system.inputs.caveats():
+        label.append("fresh Gaussian inputs")
+    if work.accuracy is not None:
+        work.variables["error_accuracy"] = Variable((), np.array(work.accuracy))
+    attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
+    attrs |= work.attrs | {"label": ", ".join(label)}
+    result = datasets.dataset(system, request.alpha, size, work.variables, attrs)
+    for note in work.notes + caveats:
         warn(result, note)
     return result
-
-
-def inputs_caveats(model: Model) -> list[str]:
-    """Return the warning that every theory owes to a model with a fixed set of inputs."""
-    if model.inputs is None and model.training_examples is None:
-        return []
-    return ["The theory is that of fresh Gaussian inputs, not of this training set."]
 
 
 def announce_theory(system: System, bar: Progress, *, corrected: bool) -> None:
@@ -103,32 +119,50 @@ def announce_theory(system: System, bar: Progress, *, corrected: bool) -> None:
 
 
 def obstacle_to_corrections(system: System) -> str | None:
-    """Return the option, if any, that the 1/N theory does not cover."""
-    model = system.model
-    obstacles = {
-        "activations other than erf": system.rule.activation != ERF,
-        "mini-batches": model.batch_size > 1,
-        "your own inputs": model.inputs is not None,
-        "a finite training set": model.training_examples is not None,
-    }
-    return next((name for name, present in obstacles.items() if present), None)
+    """Name what, if anything, the 1/N theory does not cover."""
+    if unhandled := CORRECTIONS_SCOPE.unhandled(system.options, scopes.PHRASES):
+        return unhandled[0]
+    if system.P > _LARGEST_SAMPLED_STATE and system.method != "exact" and not is_erf(system):
+        return "networks this wide, unless they have erf units, no biases and the square loss"
+    return None
+
+
+def theory_system(
+    model: Model, *, small_rate: bool = False, method: Method = "auto", horizon: float
+) -> System:
+    """Return a model's system, or refuse an option that not even the limit handles."""
+    system = System(model, small_rate=small_rate, method=method, horizon=horizon)
+    for option in LIMIT_SCOPE.unhandled(system.options)[:1]:
+        raise InputError(f"There is no theory for {option}. Remove it.")
+    return system
+
+
+def _has_covariance(system: System, request: PredictRequest) -> bool:
+    corrected = request.n_inputs is not None and not obstacle_to_corrections(system)
+    return corrected and follower_for(system) is not ProbeFollower
 
 
 def prediction_bytes(system: System, request: PredictRequest) -> float:
     """Return the size of the result."""
-    corrected = request.n_inputs is not None and not obstacle_to_corrections(system)
-    return 8.0 * len(request.alpha) * (5 * system.P + 10 + corrected * system.P**2)
+    covariance = system.P**2 if _has_covariance(system, request) else 0
+    return 8.0 * len(request.alpha) * (5 * system.P + 10 + covariance)
 
 
 def check_prediction(model: Model, request: PredictRequest) -> System:
     """Refuse a prediction that cannot be made; otherwise return the model's system."""
-    system = system_of(model, small_rate=request.small_rate)
+    system = theory_system(
+        model, small_rate=request.small_rate, method=request.method, horizon=request.alpha[-1]
+    )
     K, D, P, count = system.K, system.D, system.P, len(request.alpha)
-    working, remedy = 4 * count * D * D + 40 * P, ""
+    working, remedy = 4 * (count + 50) * D * D + 40 * P, ""
     if request.n_inputs is not None:
         check_inputs(system, request.n_inputs, request.alpha)
         if not obstacle_to_corrections(system):
-            working += 120 * P * P + 10 * K * D**3 + 3 * D**4
+            follower = follower_for(system)
+            if follower is ProbeFollower:  # their drift is truncated anyway
+                system.moments = moments_for(system, "fast", evaluations=0)
+            working += 20 * PROBES * D * D if follower is ProbeFollower else 120 * P * P
+            working += 10 * K * D**3 + 3 * D**4 if follower is ExactFollower else 1000 * P
             remedy = ', or the limit alone (no n_inputs; in a file, theory = "limit")'
     require_memory(
         8 * working + prediction_bytes(system, request),
@@ -138,50 +172,142 @@ def check_prediction(model: Model, request: PredictRequest) -> System:
     return system
 
 
-def _solve(
-    system: System, alpha: Array, path: limit.Path | None, bar: Progress
-) -> tuple[Array, float, list[str]]:
-    """Return the limit's states, the last time that is safe from rounding, and any warnings.
+@dataclass
+class _Prediction:
+    """Gathers a result's variables, attributes and warnings."""
 
-    It fills in the path.
-    """
-    watch, notes = RoundingWatch(system), []
+    system: System
+    alpha: Array
+    progress: bool
+    variables: Variables = field(default_factory=dict)
+    attrs: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[trust.Doubt] = field(default_factory=list)
+    """What limits the trust in the corrections. One without a message is in the notes already."""
+    accuracy: float | None = None
 
-    def solution() -> Iterator[limit.Step]:
-        for step in limit.steps(system, alpha[-1]):
-            if path:
-                path.append(step)
-            watch.see(step)
-            bar.update(step.stop)
-            yield step
+    def solve_limit(self, path: limit.Path | None) -> None:
+        """Add the limit, and fill in the path."""
+        system, alpha = self.system, self.alpha
+        approximate = bool(system.moments.approximation)
+        times = approximation.times_to_check(alpha) if approximate else alpha
+        with Progress("theory, N → ∞", alpha[-1], shown=self.progress) as bar:
+            announce_theory(system, bar, corrected=path is not None)
+            states = self._follow(times, path, bar)
+            if approximate:
+                self._bound(approximation.error_bound(system, times, states, bar))
+        states = states[times.searchsorted(alpha)]
+        errors = np.repeat(states[:, :1], system.task_count, axis=1)
+        known = np.isfinite(states).all(axis=1)
+        errors[known] = system.moments.errors(system.layout.unpack(states[known]))
+        self.notes += quadrature_warnings(system, states[known], learning=True)
+        self.variables |= datasets.error_variables(system, alpha, errors, ())
+        self.variables |= datasets.state_variables(system, alpha, states, ())
 
-    states, end = limit.states_at(alpha, solution(), system.P)
-    states[alpha == 0] = system.start
-    if end is not None:
-        fate = "diverges" if end.diverged else "cannot be followed"
-        remedy = system.remedy("A lower learning_rate or a gentler ordering may help.")
-        notes.append(
-            f"The N → ∞ solution {fate} at alpha = {end.alpha:.4g}; later values are "
-            f"{states[-1, 0]}. {remedy}"
-        )
-    safe_until = np.inf if end else watch.safe_until()
-    if safe_until < np.inf:
-        notes.append(
-            f"From alpha = {safe_until:.4g} on, rounding decides the N → ∞ solution: it is so "
-            "nearly symmetric that the time at which it leaves its plateau cannot be resolved. "
-            "Start further from symmetry, or use predict_escape for a finite N."
-        )
-    return states, safe_until, notes
+    def _follow(self, alpha: Array, path: limit.Path | None, bar: Progress) -> Array:
+        """Return the limit's states."""
+        system, watch = self.system, RoundingWatch(self.system)
+
+        def solution() -> Iterator[limit.Step]:
+            for step in limit.steps(system, alpha[-1]):
+                if path:
+                    path.append(step)
+                watch.see(step)
+                bar.update(step.stop)
+                yield step
+
+        states, end = limit.states_at(alpha, solution(), system.P)
+        states[alpha == 0] = system.start
+        if end is not None:
+            fate = "diverges" if end.diverged else "cannot be followed"
+            remedy = system.remedy("A lower learning_rate or a gentler ordering may help.")
+            self.notes.append(
+                f"The N → ∞ solution {fate} at alpha = {end.alpha:.4g}; later values are "
+                f"{states[-1, 0]}. {remedy}"
+            )
+        elif (safe_until := watch.safe_until()) < np.inf:
+            self.doubts.append(trust.Doubt(safe_until, ""))
+            self.notes.append(
+                f"From alpha = {safe_until:.4g} on, rounding decides the N → ∞ solution: it is so "
+                "nearly symmetric that the time at which it leaves its plateau cannot be resolved. "
+                "Start further from symmetry, or use predict_escape for a finite N."
+            )
+        return states
+
+    def _bound(self, bound: approximation.Bound) -> None:
+        self.accuracy = float(bound.relative[-1])
+        if self.accuracy > _MOST_INACCURACY:
+            until = bound.alpha[bound.relative <= _MOST_INACCURACY].max(initial=0.0)
+            amount = f"up to {self.accuracy:.0%}" if self.accuracy < 1 else "any amount"
+            remedy = (
+                "Simulate to check it."
+                if self.system.method == "exact"
+                else 'method = "exact" is slower and closer.'
+            )
+            self.doubts.append(trust.Doubt(until, ""))
+            self.notes.append(
+                f"The averages are {self.system.moments.approximation}. The error is good to "
+                f"{_MOST_INACCURACY:.0%} until alpha = {until:.4g}, and may be off by {amount} "
+                f"later. {remedy}"
+            )
+
+    def add_corrections(self, path: limit.Path, n_inputs: int) -> None:
+        """Add the 1/N theory, and say where it is trusted."""
+        system, alpha = self.system, self.alpha
+        finite = FiniteSize(system, alpha, n_inputs)
+        with Progress("theory, 1/N", alpha[-1], shown=self.progress) as bar:
+            finite.follow(path, bar)
+            self.variables |= _finite_size_variables(finite)
+            error, shift = self.variables["error"].values, self.variables["error_shift"].values
+            uncertainty = self._shift_uncertainty(path, n_inputs, error, shift, bar)
+        verdict = trust.judge(finite, error, shift, self.doubts)
+        self.variables["trusted"] = Variable(("alpha",), verdict.trusted)
+        self.attrs["trusted_until"] = verdict.until
+        self.notes += filter(None, verdict.notes)
+        if uncertainty is not None:
+            self.accuracy = (self.accuracy or 0.0) + uncertainty[verdict.trusted].max(initial=0.0)
+
+    def _shift_uncertainty(
+        self, path: limit.Path, n_inputs: int, error: Array, shift: Array, bar: Progress
+    ) -> Array | None:
+        """Return a bound on the shift's sampling error, relative to the error; None if exact."""
+        system = self.system
+        if follower_for(system) is ExactFollower:
+            return None
+        scale = np.maximum(abs(shift), error / n_inputs)
+        uncertainty = follower_for(system).shift_accuracy * scale
+        for expansion in (
+            () if follower_for(system) is ProbeFollower else system.expansion.rougher()
+        ):
+            rough = FiniteSize(system.variant(expansion=expansion), self.alpha, n_inputs)
+            rough.follow(path, bar)
+            other = datasets.error_variables(system, self.alpha, rough.error_shift, ())[
+                "error"
+            ].values
+            change = np.where(np.isnan(shift), 0, np.nan_to_num(abs(other - shift), nan=np.inf))
+            uncertainty = np.maximum(uncertainty, change)
+            for alpha in self.alpha[(change > scale) & (abs(shift) < 0.1 * error) & (error > 1e-9)][
+                :1
+            ]:
+                self.notes.append(
+                    f"The 1/N shift is sampled, and at alpha = {alpha:.4g} a check on fewer points "
+                    'differs by its whole size. method = "exact" takes more points.'
+                )
+        relative = uncertainty / np.maximum(error, 1e-9)
+        for first in np.flatnonzero((relative > _MOST_INACCURACY) & (abs(shift) < 0.1 * error))[:1]:
+            self.doubts.append(trust.Doubt(self.alpha[first - 1] if first else 0.0, ""))
+        return relative
 
 
-def _finite_size_variables(finite: FiniteSize) -> dict[str, Any]:
+def _finite_size_variables(finite: FiniteSize) -> Variables:
     system, alpha = finite.system, finite.alpha
-    return {
+    variables = {
         **datasets.error_variables(system, alpha, finite.error_shift, (), "_shift"),
         **datasets.error_variables(system, alpha, finite.error_std, (), "_std"),
-        **datasets.state_variables(system, *system.split(finite.shift), (), "_shift"),
-        "covariance": (("alpha", "overlap", "overlap_2"), finite.covariance),
-        "principal_direction": (("alpha", "overlap"), finite.direction),
-        "principal_variance": ("alpha", finite.variance),
-        "min_inputs": ("alpha", finite.min_inputs),
+        **datasets.state_variables(system, alpha, finite.shift, (), "_shift"),
     }
+    if finite.covariance is not None:
+        variables["covariance"] = Variable(("alpha", "overlap", "overlap_2"), finite.covariance)
+        variables["principal_direction"] = Variable(("alpha", "overlap"), finite.direction)
+        variables["principal_variance"] = Variable(("alpha",), finite.variance)
+    return variables | {"min_inputs": Variable(("alpha",), finite.min_inputs)}

@@ -8,24 +8,25 @@ is simulated, always with the same seed, for about as long as the theory itself 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from tutee._kernels.lanes import LANES
 from tutee._ranges import spread
-from tutee._settings import Array
-from tutee.committee.request import Engine, SimulateRequest
-from tutee.committee.rule import FIXED
-from tutee.committee.simulation import simulate_part
+from tutee._settings import Array, Flags
+from tutee.committee.arguments import EngineName, SimulateRequest
+from tutee.committee.parts.step import CONSTANT
+from tutee.committee.simulation import CommitteeSimulation
 from tutee.committee.system import System
 from tutee.committee.theory import costs, limit
-from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR
-from tutee.committee.theory.errors import generalisation_errors
+from tutee.committee.theory.approximation import current_errors
+from tutee.committee.theory.corrections.base import SMALLEST_RESOLVED_ERROR
 from tutee.committee.theory.finite_size import SMALLEST_TRUSTED_ERROR, FiniteSize, Probes
 
 _SEED = 0
+_LEAST_STEPS = 10
 _FEWEST_REPLICAS, _USUAL_REPLICAS, _MOST_REPLICAS = 32, 64, 256
-_MOST_TIMES, _POOLED = 128, 3  # neighbouring times are averaged, against the runs' jitter
+_FEWEST_TIMES, _MOST_TIMES = 16, 128
+_POOLED = 3  # neighbouring times are averaged, against the runs' jitter
 _CLOSE, _FAR = 0.05, 0.08  # relative distances of the runs' mean from the prediction
 
 
@@ -39,14 +40,15 @@ class Doubt(NamedTuple):
 class Verdict(NamedTuple):
     """Where a prediction can be trusted, up to what time its expansion holds, and the warnings."""
 
-    trusted: NDArray[np.bool_]
+    trusted: Flags
     until: float
     notes: list[str]
 
 
-def judge(finite: FiniteSize, error: Array, shift: Array) -> Verdict:
-    """Judge the error and its shift at the requested times."""
-    doubts = _doubts(finite)
+def judge(finite: FiniteSize, error: Array, shift: Array, known: list[Doubt]) -> Verdict:
+    """Judge the error and its shift at the requested times, given the doubts known so far."""
+    doubts = known + _near_kinks(finite)
+    doubts += _doubts(finite, min((doubt.until for doubt in doubts), default=np.inf))
     until = min((doubt.until for doubt in doubts), default=np.inf)
     sound = (finite.min_inputs <= finite.n_inputs) & (finite.alpha <= until)
     # `min_inputs` does not look at errors that are too small to give a clean ratio.
@@ -62,14 +64,37 @@ def judge(finite: FiniteSize, error: Array, shift: Array) -> Verdict:
     return Verdict(sound & resolved, min(until, finite.trusted_until), notes)
 
 
-def _doubts(finite: FiniteSize) -> list[Doubt]:
+def _near_kinks(finite: FiniteSize) -> list[Doubt]:
+    """Doubt a student so short that single examples decide on which side of a jump it lies."""
+    system, first = finite.system, finite.system.timeline.stages[0]
+    on_kink = np.isin(
+        system.layout.start.bias[: system.K], [kink.position for kink in system.student.kinks]
+    )
+    lengths = system.start[system.layout.lengths]
+    at_risk = on_kink | system.signal.jumps_with_output
+    if system.student.evaluate(np.zeros(1))[1].item() == 0 and not system.step.synaptic_noise:
+        at_risk &= lengths > 0  # one without weights and without a slope never gains any
+    short = at_risk & (lengths * finite.n_inputs < _LEAST_STEPS * first.first_rate**2)
+    for student in np.flatnonzero(short)[:1]:
+        message = (
+            f"The 1/N expansion is not to be trusted: student {student} starts no longer than a "
+            "few steps, and its update jumps at a kink, so the first examples decide its course. "
+            f"Give it Q above {_LEAST_STEPS}η²/N."
+        )
+        return [Doubt(0.0, message)]
+    return []
+
+
+def _doubts(finite: FiniteSize, until: float) -> list[Doubt]:
     """Return what speaks against a prediction where its own correction is small."""
     probes = finite.probes()
-    probes = probes.at(np.flatnonzero(probes.error >= SMALLEST_TRUSTED_ERROR))
+    probes = probes.at(
+        np.flatnonzero((probes.error >= SMALLEST_TRUSTED_ERROR) & (probes.alpha <= until))
+    )
     if not probes.alpha.any():
         return []
     found = []
-    if not finite.system.rule.squares:
+    if not finite.system.step.squares:
         found += _against_any_rate(finite.system, probes.at(spread(len(probes.alpha), _MOST_TIMES)))
         probes = probes.at(probes.alpha <= min((d.until for d in found), default=np.inf))
     if probes.strained.any() and probes.alpha.any():
@@ -83,10 +108,9 @@ def _last_before(alpha: Array, index: int) -> float:
 
 def _against_any_rate(system: System, probes: Probes) -> list[Doubt]:
     """Compare the limit for small η with the true one."""
-    whole = System(system.model)
-    states = limit.states_at(probes.alpha, limit.steps(whole, probes.alpha[-1]), whole.P)[0]
-    errors = generalisation_errors(whole, *whole.split(states))
-    true = errors[np.arange(len(errors)), whole.tasks(probes.alpha)]
+    whole = System(system.model, method=system.method, horizon=probes.alpha[-1])
+    states, _ = limit.states_at(probes.alpha, limit.steps(whole, probes.alpha[-1]), whole.P)
+    true = current_errors(whole, probes.alpha, states)
     for index in np.flatnonzero(~(abs(true / probes.limit - 1) <= _CLOSE))[:1]:
         until = _last_before(probes.alpha, index)
         message = (
@@ -97,11 +121,11 @@ def _against_any_rate(system: System, probes: Probes) -> list[Doubt]:
     return []
 
 
-def _affordable(finite: FiniteSize, stop: float) -> tuple[Engine, int, float]:
+def _affordable(finite: FiniteSize, stop: float) -> tuple[EngineName, int, float]:
     """Return the engine, the replicas and the last time of an ensemble as dear as the theory."""
     system, N, budget = finite.system, finite.n_inputs, finite.seconds
     exact = costs.example_seconds(system, N) * N  # for one replica and one unit of alpha
-    if system.rule.adaptive == FIXED and system.D <= N:
+    if system.moments.compiled and system.step.adaptive == CONSTANT and system.D <= N:
         approximate = costs.diffusion_seconds(system, _USUAL_REPLICAS)
         if approximate < _USUAL_REPLICAS * exact:
             return "diffusion", _USUAL_REPLICAS, min(stop, budget / approximate)
@@ -120,11 +144,16 @@ def _against_runs(finite: FiniteSize, probes: Probes) -> list[Doubt]:
             f"{N}: runs differ too much for it to be sure, and checking further takes a simulation."
         )
         found.append(Doubt(reach, message))
-    probes = probes.at(spread(int(probes.alpha.searchsorted(reach, side="right")), _MOST_TIMES))
+    times = np.clip(
+        finite.seconds / (replicas * finite.system.moments.error_seconds()),
+        _FEWEST_TIMES,
+        _MOST_TIMES,
+    )
+    probes = probes.at(spread(int(probes.alpha.searchsorted(reach, side="right")), int(times)))
     request = SimulateRequest(
         alpha=probes.alpha, n_inputs=N, replicas=replicas, seed=_SEED, engine=engine, threads=1
     )
-    runs = simulate_part(finite.system.model, request, range(replicas), progress=False)
+    runs = CommitteeSimulation(finite.system.model, request).part(range(replicas), progress=False)
     ratios = uniform_filter1d(runs.error.values.clip(max=1e6) / probes.error, _POOLED, axis=1)
     distance = abs(ratios.mean(axis=0) - 1)
     chance = 3 * ratios.std(axis=0, ddof=1) / np.sqrt(replicas)

@@ -1,5 +1,8 @@
 """Panels for committee machines. Each takes a prediction, a simulation, or both."""
 
+from __future__ import annotations
+
+import textwrap
 from functools import partial
 from typing import Any, Literal
 
@@ -11,10 +14,11 @@ from matplotlib.figure import Figure
 
 from tutee._ensembles import has, replica_count
 from tutee._ranges import spread
+from tutee._settings import Array
 from tutee.committee.comparison import compare
 from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
-from tutee.plots.given import either, optional
+from tutee.plots.arguments import either, optional
 
 __all__ = ["correction", "error", "escape_times", "figure", "overlaps", "principal_direction"]
 
@@ -22,14 +26,39 @@ Time = Literal["alpha", "tau"]
 
 _TIME_LABELS = {"alpha": r"$\alpha$ = examples / $N$", "tau": r"$\tau = \eta\alpha$"}
 _MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
+_ESCAPE_DIMS = ("sample", "replica", "quantile", "alpha")
 _DASHES = ("-", "--", "-.", ":")
+_SYMBOLS = {"student_output": "v", "student_bias": "b"}
 _LOWEST_ERROR = 1e-15  # what lies below is rounding
 
 _either = partial(either, own=LONG_NAMES)
 
 
 def _limit_label(theory: xr.Dataset) -> str:
-    return theory.attrs.get("label", "theory, N → ∞")
+    label = theory.attrs.get("label", "theory, N → ∞")
+    if "error_accuracy" not in theory or np.isnan(bound := theory.error_accuracy.item()):
+        return label
+    if bound >= 1:
+        return f"{label}, approximate"
+    return f"{label}, approximate to {np.ceil(1000 * bound) / 10:g}%"
+
+
+def _through_escape(ax: Axes, quantiles: xr.DataArray, given: xr.Dataset, time: Time) -> Array:
+    """Draw the median learning curve with its band, and return the median."""
+    quantiles = quantiles.dropna("alpha", how="all").transpose("quantile", "alpha")
+    x, (low, median, high) = np.interp(quantiles.alpha, given.alpha, given[time]), quantiles.values
+    ax.plot(x, median, color=style.GREEN, label="median through the escape", zorder=3)
+    ax.fill_between(
+        x,
+        low,
+        high,
+        color=style.GREEN,
+        alpha=0.25,
+        linewidth=0,
+        zorder=2,
+        label="its band, 16% to 84%",
+    )
+    return median
 
 
 def _size(result: xr.Dataset) -> int:
@@ -37,16 +66,20 @@ def _size(result: xr.Dataset) -> int:
     return int(result["n_inputs"] if "n_inputs" in result else result.attrs["n_inputs"])
 
 
-def _points(ax: Axes, x: Any, mean: Any, error: Any, colour: str, **options: Any) -> None:
+def _points(
+    ax: Axes, x: Array, mean: xr.DataArray, error: xr.DataArray, colour: str, **options: Any
+) -> None:
     """Draw a readable number of means, with one standard error."""
     shown = spread(len(x), _MOST_POINTS)
     shown = shown[np.isfinite(np.asarray(mean)[shown])]
-    x, mean, error = (np.asarray(values)[shown] for values in (x, mean, error))
+    places, heights, bars = (np.asarray(values)[shown] for values in (x, mean, error))
     options = {"marker": "o", **options}
-    ax.errorbar(x, mean, np.nan_to_num(error), color=colour, zorder=4, **style.POINTS, **options)
+    ax.errorbar(
+        places, heights, np.nan_to_num(bars), color=colour, zorder=4, **style.POINTS, **options
+    )
 
 
-def _finish(ax: Axes, theory: xr.Dataset | None, x: Any, time: Time, *, label: bool) -> None:
+def _finish(ax: Axes, theory: xr.Dataset | None, x: Array, time: Time, *, label: bool) -> None:
     """Label the time axis, and shade the times at which the 1/N theory is not trusted."""
     ax.set_xlabel(_TIME_LABELS[time])
     if x[-1] > x[0]:
@@ -64,8 +97,28 @@ def error(
     *,
     time: Time = "alpha",
     ax: Axes | None = None,
+    escape: xr.Dataset | None = None,
 ) -> Axes:
-    """Draw the generalisation error: limit, 1/N correction and band, single runs and their mean."""
+    """Draw the generalisation error: limit, 1/N correction and band, single runs and their mean.
+
+    Args:
+        theory: a result of `predict`, or None.
+        runs: a result of `simulate`, reduced or not, or None.
+        time: what lies along the x axis: "alpha", or "tau", which is ∫η dα.
+        ax: where to draw; the current axes by default.
+        escape: a result of `predict_escape` with `alpha`, whose median curve and band are added.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import committee
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> theory = committee.predict(model, alpha=[0, 1, 2], n_inputs=100)
+        >>> ax = Figure().subplots()
+        >>> error(theory, ax=ax).get_yscale()
+        'log'
+    """
     theory, runs, given = _either(theory, runs, "error")
     ax, x = style.axes_or_current(ax), given[time].values
     found = compare(theory, runs)
@@ -80,6 +133,14 @@ def error(
         band: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.3, "linewidth": 0, "zorder": 2}
         ax.fill_between(x, mean - std, mean + std, label="predicted spread, ± 1 s.d.", **band)
     shown = [found[name].values for name in ("limit", "mean") if name in found]
+    for result in (optional(escape, _ESCAPE_DIMS, "escape"), theory):
+        if (
+            result is not None
+            and "error_quantile" in result
+            and result.error_quantile.notnull().any()
+        ):
+            shown.append(_through_escape(ax, result.error_quantile, given, time))
+            break
     if runs is not None and "replica" in runs.dims:
         single = runs.error.values[:_MOST_RUNS]
         shown.append(np.quantile(np.minimum(single, 1e300), [0.02, 0.98], axis=0).ravel())
@@ -121,6 +182,23 @@ def correction(
     """Draw N(mean − limit)/η, which the 1/N theory says is the same for all large N.
 
     Under a schedule, or with η = 0, it is not divided by η.
+
+    Args:
+        theory: a result of `predict` with `n_inputs`.
+        runs: a result of `simulate`, reduced or not, or None.
+        time: what lies along the x axis: "alpha", or "tau", which is ∫η dα.
+        ax: where to draw; the current axes by default.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import committee
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> theory = committee.predict(model, alpha=[0, 1, 2], n_inputs=100)
+        >>> ax = Figure().subplots()
+        >>> correction(theory, ax=ax) is ax
+        True
     """
     theory, runs, _ = _either(theory, runs, "error_shift")
     ax, x, found = style.axes_or_current(ax), theory[time].values, compare(theory, runs)
@@ -139,7 +217,8 @@ def correction(
     if not theory.trusted.all():
         ax.set_ylim(ax.get_ylim())  # what is not trusted does not set the scale
         ax.plot(x, shift, ":", color=style.VERMILION, label="its continuation: not a prediction")
-    ax.set_ylabel(r"$N\,(\mathrm{mean}\ \epsilon_g - \mathrm{limit})$" + r"$\,/\,\eta$" * divided)
+    divisor = r"$\,/\,\eta$" if divided else ""
+    ax.set_ylabel(r"$N\,(\mathrm{mean}\ \epsilon_g - \mathrm{limit})$" + divisor)
     _finish(ax, theory, x, time, label=False)
     style.legend(ax)
     return ax
@@ -153,7 +232,26 @@ def overlaps(
     time: Time = "alpha",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each entry of "R", "Q", "student_output" or "task_error": the limit, and the mean."""
+    """Draw each entry of a variable: the limit as a line, and the mean of the runs as points.
+
+    Args:
+        theory: a result of `predict`, or None.
+        runs: a result of `simulate`, reduced or not, or None.
+        name: "R", "Q", "student_output", "student_bias" or "task_error".
+        time: what lies along the x axis: "alpha", or "tau", which is ∫η dα.
+        ax: where to draw; the current axes by default.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import committee
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> theory = committee.predict(model, alpha=[0, 1, 2], n_inputs=100)
+        >>> ax = Figure().subplots()
+        >>> overlaps(theory, name="Q", ax=ax).get_ylabel()
+        'student-student overlap'
+    """
     (theory, runs, given), ax = _either(theory, runs, name), style.axes_or_current(ax)
     x, found = given[time].values, compare(theory, runs, name).transpose("alpha", ...)
     shape = next(iter(found.values())).shape[1:]
@@ -163,9 +261,9 @@ def overlaps(
         colour, marker = style.COLOURS[place], style.MARKERS[(place + turn) % len(style.MARKERS)]
         at, label = (slice(None), *index), None
         if name == "task_error":
-            label = f"{given.task.values[n]} teacher"
+            label = f"{given.task.values[n]} teacher" if len(entries) <= _MOST_LABELS else None
         elif len(entries) <= _MOST_LABELS:
-            label = f"{'v' if name == 'student_output' else name}{list(index)}".replace(" ", "")
+            label = f"{_SYMBOLS.get(name, name)}{list(index)}".replace(" ", "")
         if theory is not None:
             dashes = _DASHES[turn % len(_DASHES)]
             ax.plot(x, found.limit[at], dashes, color=colour, linewidth=1.2, label=label)
@@ -173,7 +271,9 @@ def overlaps(
             options = {"marker": marker, "label": None if theory is not None else label}
             _points(ax, x, found["mean"][at], found.standard_error[at], colour, **options)
     parts = [f"lines: {_limit_label(theory)}"] if theory is not None else []
-    style.heading(ax, "; ".join(parts + ["points: mean of runs"] * (runs is not None)))
+    if runs is not None:
+        parts.append("points: mean of runs")
+    style.heading(ax, textwrap.fill("; ".join(parts), 58))
     ax.title.set_fontsize(8)
     ax.set_ylabel(LONG_NAMES[name])
     _finish(ax, None, x, time, label=False)
@@ -184,7 +284,24 @@ def overlaps(
 def principal_direction(
     theory: xr.Dataset, *, time: Time = "alpha", ax: Axes | None = None
 ) -> Axes:
-    """Draw the components of the direction in which runs differ most."""
+    """Draw the components of the direction in which runs differ most.
+
+    Args:
+        theory: a result of `predict` with `n_inputs`.
+        time: what lies along the x axis: "alpha", or "tau", which is ∫η dα.
+        ax: where to draw; the current axes by default.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import committee
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> theory = committee.predict(model, alpha=[0, 1, 2], n_inputs=100)
+        >>> ax = Figure().subplots()
+        >>> len(principal_direction(theory, ax=ax).lines)  # R and Q
+        2
+    """
     theory = _either(theory, None, "principal_direction")[0]
     ax, x = style.axes_or_current(ax), theory[time].values
     direction = theory.principal_direction.where(theory.principal_variance > 0)
@@ -200,10 +317,24 @@ def principal_direction(
 def escape_times(
     predicted: xr.Dataset | None, measured: xr.DataArray | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Draw the share of runs still on the plateau, from `predict_escape` and `escape_times`."""
+    """Draw the share of runs that are still on the plateau, against time.
+
+    Args:
+        predicted: a result of `predict_escape`, or None.
+        measured: a result of `committee.escape_times`, or None.
+        ax: where to draw; the current axes by default.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> ax = Figure().subplots()
+        >>> escape_times(None, xr.DataArray([80.0, 95.0, 120.0]), ax=ax).get_ylabel()
+        'share still on the plateau'
+    """
     ax, predicted = (
         style.axes_or_current(ax),
-        optional(predicted, ("sample", "replica"), "predicted"),
+        optional(predicted, _ESCAPE_DIMS, "predicted"),
     )
     samples = {
         "predicted": (None if predicted is None else predicted.get("escape_time"), style.VERMILION),
@@ -214,7 +345,7 @@ def escape_times(
             times = np.sort(given.values[~np.isnan(given.values)])
             ended = np.append(0, times[np.isfinite(times)])
             left = 1 - np.arange(len(ended)) / len(times)
-            never = f", {len(times) + 1 - len(ended)} of {len(times)} never" * bool(left[-1])
+            never = f", {len(times) + 1 - len(ended)} of {len(times)} never" if left[-1] else ""
             ax.step(ended, left, where="post", color=colour, label=label + never)
     ax.set(xlabel=_TIME_LABELS["alpha"], ylabel="share still on the plateau", ylim=(0, 1.03))
     ax.set_xlim(left=0)
@@ -225,13 +356,33 @@ def escape_times(
 def figure(
     theory: xr.Dataset | None, runs: xr.Dataset | None = None, escape: xr.Dataset | None = None
 ) -> Figure:
-    """Return the figure that ``tutee run`` draws; `escape` is the stored group of that name."""
+    """Set out the panels as ``tutee run`` does.
+
+    Args:
+        theory: a result of `predict`, or None.
+        runs: a result of `simulate`, reduced or not, or None.
+        escape: a result of `predict_escape`, or the stored group of that name.
+
+    Returns:
+        A new figure, which pyplot does not manage. Save it with ``savefig``.
+
+    Examples:
+        >>> from tutee import committee
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> theory = committee.predict(model, alpha=[0, 1, 2], n_inputs=100)
+        >>> len(figure(theory).axes)  # the error, its correction, R and Q
+        4
+    """
     theory, runs, given = _either(theory, runs, "error")
-    escape = optional(escape, ("sample", "replica"), "escape")
-    names = [name for name in ("task_error", "R", "Q", "student_output") if has(given, name)]
+    escape = optional(escape, _ESCAPE_DIMS, "escape")
+    names = [
+        name
+        for name in ("task_error", "R", "Q", "student_output", "student_bias")
+        if has(given, name)
+    ]
     corrected = theory is not None and "trusted" in theory
     whole, axes = style.grid(1 + bool(escape) + corrected + len(names))
-    ax = error(theory, runs, ax=axes.pop(0))
+    ax = error(theory, runs, ax=axes.pop(0), escape=escape)
     if escape:
         ax.axhline(escape.level.item(), color=style.GREY, linewidth=0.8, label="escape level")
         style.legend(ax)

@@ -18,7 +18,7 @@ from tutee._ranges import spread
 from tutee.plasticity.datasets import LONG_NAMES, OPTIMA
 from tutee.plasticity.recording import QUANTITIES
 from tutee.plots import style
-from tutee.plots.given import either
+from tutee.plots.arguments import either
 
 __all__ = ["curves", "diagnostic", "expansion", "figure", "noise", "sizes"]
 

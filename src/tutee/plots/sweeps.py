@@ -56,7 +56,26 @@ def _bars(outcome: xr.Dataset) -> tuple[Any, str]:
 
 
 def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the outcome against `x`, in one colour for each of up to seven values of `by`."""
+    """Draw the final errors against one swept setting.
+
+    Args:
+        outcome: the group ``outcome`` of a sweep, as a dataset. Select all other dimensions first.
+        x: the dimension along the x axis.
+        by: a second dimension, up to seven of whose values each get a colour.
+        ax: where to draw; the current axes by default.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import committee, sweep
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> over = {"learning_rate": [0.5, 1], "label_noise": [0, 0.1]}
+        >>> outcome = sweep(model, over, alpha=[5])["outcome"].dataset
+        >>> ax = Figure().subplots()
+        >>> curves(outcome, "learning_rate", "label_noise", ax=ax).get_xlabel()
+        'learning_rate'
+    """
     ax, (label, values) = style.axes_or_current(ax), _values(outcome, x)
     if values.dtype.kind in "iuf":
         order = np.argsort(values)
@@ -91,7 +110,7 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
                     1 + 0 * places[lost],
                     "x",
                     color=colour,
-                    label=fate * first,
+                    label=fate if first else None,
                     **edge,
                 )
         if by:
@@ -110,6 +129,25 @@ def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None 
     """Draw one variable over two settings, on the colour scale of all of them.
 
     A cross marks divergence; a blank cell has no value.
+
+    Args:
+        outcome: the group ``outcome`` of a sweep, as a dataset.
+        name: the variable, such as "limit" or "simulated".
+        x: the dimension along the x axis.
+        y: the dimension along the y axis.
+        ax: where to draw; the current axes by default.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import committee, sweep
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> over = {"learning_rate": [0.5, 1], "label_noise": [0, 0.1]}
+        >>> outcome = sweep(model, over, alpha=[5])["outcome"].dataset
+        >>> ax = Figure().subplots()
+        >>> heat_map(outcome, "limit", "learning_rate", "label_noise", ax=ax).get_ylabel()
+        'label_noise'
     """
     ax, values = style.axes_or_current(ax), outcome[name].transpose(y, x).values
     everything = _drawable(outcome[_series(outcome)].to_dataarray().values)
@@ -127,15 +165,28 @@ def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None 
     style.heading(
         ax,
         outcome[name].attrs.get("long_name", name)
-        + " (×: diverged)" * bool(np.isinf(values).any()),
+        + (" (×: diverged)" if np.isinf(values).any() else ""),
     )
     return ax
 
 
 def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Figure:
-    """Return the figure of a sweep: curves, and with two settings or more, heat maps too.
+    """Set out a sweep as ``tutee run`` does: curves, and with two settings or more, heat maps.
 
-    `answers` is a second quantity in the same form, such as the escape time, for one more panel.
+    Args:
+        outcome: the group ``outcome`` of a sweep, as a dataset.
+        answers: a second quantity in the same form, such as the escape time, for one more panel.
+
+    Returns:
+        A new figure, which pyplot does not manage. Save it with ``savefig``.
+
+    Examples:
+        >>> from tutee import committee, sweep
+        >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+        >>> over = {"learning_rate": [0.5, 1], "label_noise": [0, 0.1]}
+        >>> outcome = sweep(model, over, alpha=[5])["outcome"].dataset
+        >>> figure(outcome).axes[0].get_ylabel()
+        'final generalisation error'
     """
     if outcome is None or not outcome.data_vars:
         whole, (ax,) = style.panels(1, 1)

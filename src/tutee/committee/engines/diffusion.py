@@ -9,22 +9,33 @@ step's noise comes before its drift and half after. Terms of order 1/N in the me
 import math
 from collections.abc import Iterator
 from itertools import count as counting
-from typing import Any
 
 import numpy as np
 
-from tutee._kernels.compiler import helper, kernel
-from tutee._kernels.lanes import LANES, Lanes, as_lanes, splat, where
+from tutee._kernels.compiler import borrowed, helper, kernel
+from tutee._kernels.lanes import LANES, Lanes, as_lanes, from_lanes, splat, to_lanes, where
+from tutee._kernels.plugins import call
 from tutee._kernels.pool import Job
 from tutee._kernels.random import Streams, fill_normal_lanes, seed_streams
 from tutee._settings import Array
-from tutee.committee.activations import ERF, activate
-from tutee.committee.engines import overlaps
+from tutee.committee import scopes
+from tutee.committee.engines.base import Engine, Piece
+from tutee.committee.engines.overlaps.engine import starting_states, too_few_inputs
 from tutee.committee.engines.plan import Plan, Records
-from tutee.committee.rule import Rule
-from tutee.committee.system import Stage, System
-from tutee.committee.theory import flow
-from tutee.committee.theory.drift import Equations, from_lanes, to_lanes, unpack
+from tutee.committee.parts.drift import Constants
+from tutee.committee.parts.layout import unpack
+from tutee.committee.parts.schedule import Stage
+from tutee.committee.parts.step import (
+    Activity,
+    Plugins,
+    Products,
+    keep_on_sphere,
+    respond,
+    set_learning,
+)
+from tutee.committee.system import System
+from tutee.committee.theory import runge_kutta
+from tutee.committee.theory.equations import Equations
 
 _STREAM_KEY = (2,)
 _SAMPLES = 4  # per half step; even
@@ -56,70 +67,83 @@ def _draw_fields(V: Lanes, stream: Lanes, u: Lanes) -> None:
             u[a] += V[a, b] * u[b]
 
 
+@helper
+def _room(count: int) -> Lanes:
+    return as_lanes(np.zeros((count, LANES)))
+
+
 @kernel
 def _scatter(
-    states: Array, streams: Streams, fixed: Any, rate: float, rule: Rule, table: Array, out: Array
+    states: Array, streams: Streams, constants: Constants, rate: float, plugins: Plugins, out: Array
 ) -> None:
-    """Set `out` to noise of covariance Γ."""
-    T, v, teacher_output = fixed
-    K, D, weight = len(v), len(v) + len(T), 1 / math.sqrt(_SAMPLES)
-    V, pull = as_lanes(np.empty((2, D, D, LANES)))  # pull[i, b]: student i's step, times unit b
-    u, g, delta = as_lanes(np.empty((3, D + 1, LANES)))
+    """Set `out` to noise of covariance Γ. Both it and the states are [block, entry, lane]."""
+    constants, plugins = borrowed((constants, plugins))
+    places, step, tasks = constants.places, constants.step, constants.tasks
+    K, D = places.start.heads.shape[1], len(places.start.C)
+    head, teacher_output = tasks.head[constants.task], tasks.teacher_outputs[constants.task]
+    V, pull, squares = as_lanes(np.zeros((3, D, D, LANES)))
+    x, teacher_fields, g, slope = _room(D + 1), _room(D), _room(D), _room(D)
+    activity = Activity(_room(K), _room(K), _room(K), _room(K), _room(1), _room(1), _room(1))
+    sums = Products(pull[:K], squares[:K], output=_room(K), delta=_room(K))
+    weight = 1 / math.sqrt(_SAMPLES)
     for block in range(len(states)):
         noise, stream = as_lanes(out[block]), as_lanes(streams[block])
-        C, s = unpack(as_lanes(states[block]), T, v, teacher_output)
-        _factor(C, V)
-        for i in range(K):
-            if rule.synaptic_noise > 0:
-                _draw_fields(V, stream, u)
+        point = unpack(as_lanes(states[block]), places)
+        _factor(point.C, V)
+        for i in range(K):  # η is taken into the sums, since synaptic noise does not scale with it
+            if step.synaptic_noise > 0:
+                _draw_fields(V, stream, x)
+            sums.output[i] = sums.delta[i] = splat(0.0)
             for b in range(D):
-                pull[i, b] = rule.synaptic_noise * u[b] if rule.synaptic_noise > 0 else splat(0.0)
+                pull[i, b] = step.synaptic_noise * x[b] if step.synaptic_noise > 0 else splat(0.0)
+                squares[i, b] = splat(0.0)
         for _ in range(_SAMPLES):
             weight = -weight
-            _draw_fields(V, stream, u)
-            e = rule.label_noise * u[D]
-            for a in range(D):
-                g[a], delta[a] = activate(rule.activation, table, u[a])
-                e += s[a] * g[a]
+            _draw_fields(V, stream, x)
+            for m in range(D - K):
+                teacher_fields[m] = x[K + m] + point.bias[K + m]
+            call(plugins.teacher, teacher_fields, g, slope, D - K)
+            y = step.label_noise * x[D]
+            for m in range(D - K):
+                y += teacher_output[m] * g[m]
             for i in range(K):
-                delta[i] *= -rate * s[i] * e
+                activity.fields[i] = x[i]
+            e = respond(plugins, None, point.heads[head], point.bias, y, activity)
+            for i in range(K):
+                delta = weight * activity.delta[i]
+                sums.output[i] += weight * activity.g[i] * e
+                sums.delta[i] += delta
                 for b in range(D):
-                    pull[i, b] += weight * delta[i] * (u[b] + 0.5 * delta[b] if b == i else u[b])
-                for k in range(i):
-                    pull[i, k] += weight * delta[i] * delta[k]
-                if rule.output_rate > 0:
-                    noise[len(noise) - K + i] += (weight * rule.output_rate) * g[i] * e
-        n = K * len(T)
-        for i in range(K):
-            for m in range(len(T)):
-                noise[i * len(T) + m] = pull[i, K + m]
-            for k in range(i, K):
-                noise[n] = pull[i, k] + pull[k, i]
-                n += 1
+                    pull[i, b] += rate * delta * x[b]
+                for k in range(i, K):
+                    squares[i, k] += (rate * rate) * delta * activity.delta[k]
+        set_learning(places, step, 1.0, head, sums, noise)
+        if step.spherical:
+            keep_on_sphere(places, point.C, noise)
 
 
 def _step(
     plan: Plan, equations: Equations, alpha: float, states: Array, step: float, streams: Streams
 ) -> Array:
-    system, stage = plan.system, equations.stage
-    fixed = system.T, system.v, system.teacher_outputs[stage.task]
+    """Return the states one step later: noise, drift, and noise again."""
+    system, plugins = plan.system, plan.system.plugins()
 
     def scattered(states: Array, alpha: float) -> Array:
-        lanes, rate = to_lanes(states), float(stage.rate(alpha))
+        lanes = to_lanes(states)
         noise = np.zeros_like(lanes)
-        _scatter(lanes, streams, fixed, rate, system.rule, system.table, noise)
+        _scatter(lanes, streams, equations.constants, equations.stage.rate(alpha), plugins, noise)
         size = math.sqrt(step / 2 / plan.n_inputs)
         return system.twinned(states + size * from_lanes(noise, len(states)).T)
 
     with np.errstate(all="ignore"):
         tolerance = _STEP_TOLERANCE + 1 / plan.n_inputs  # terms of order 1/N are left out anyway
-        moved = flow.advance(equations, alpha, scattered(states, alpha), step, tolerance)
+        moved = runge_kutta.advance(equations, alpha, scattered(states, alpha), step, tolerance)
         return scattered(moved, alpha + step)
 
 
 def _grid(system: System, stage: Stage) -> Iterator[tuple[float, float]]:
     """Yield a stage's steps. They do not depend on the recording times."""
-    step = flow.natural_step(system, stage)
+    step = runge_kutta.natural_step(system, stage)
     if not stage.steady:
         step = min(step, (stage.stop - stage.start) / 16)
     for n in counting():
@@ -129,22 +153,20 @@ def _grid(system: System, stage: Stage) -> Iterator[tuple[float, float]]:
 
 
 def _job(plan: Plan, first_block: int, records: Records) -> Job:
-    system, count = plan.system, len(records.Q)
-    states = overlaps.starting_states(plan, first_block, count)
+    system, count = plan.system, records.replicas
+    states = starting_states(plan, first_block, count)
     number = plan.first // LANES + first_block
     streams = seed_streams(plan.seed, _STREAM_KEY, number, -(-count // LANES))
     times, recorded = plan.marks / plan.n_inputs, 0
-    for stage in system.stages:
+    for stage in system.timeline.stages:
         equations = Equations(system, stage)
         for start, stop in _grid(system, stage):
             while times[recorded] < stop:
                 # A side step with a copy of the streams, which leaves the run itself alone.
                 step = times[recorded] - start
-                seen = (
+                records.states[:, recorded] = (
                     _step(plan, equations, start, states, step, streams.copy()) if step else states
                 )
-                for array, values in zip(records[:3], system.split(seen), strict=True):
-                    array[:, recorded] = values
                 if (recorded := recorded + 1) == len(times):
                     return
                 yield 0
@@ -152,20 +174,35 @@ def _job(plan: Plan, first_block: int, records: Records) -> Job:
             yield count * (stop - start) * plan.n_inputs
 
 
-def memory(plan: Plan) -> float:
-    """Return the bytes that one thread needs."""
-    return 8 * 16 * LANES * _most_blocks(plan.system) * plan.system.D**2
-
-
 def _most_blocks(system: System) -> int:
-    return max(1, 2**16 // system.D**4) if system.rule.activation == ERF else 1
+    return max(1, 2**16 // system.D**4) if system.moments.compiled else 1
 
 
-def jobs(plan: Plan, records: Records, threads: int) -> Iterator[tuple[int, Records, Job]]:
-    """Yield groups of replicas: the first one's number, their records, and the job."""
-    blocks = -(-plan.replicas // LANES)
-    # Python's share of a step holds the GIL, so small groups gain nothing from more threads.
-    size = min(max(-(-blocks // threads), 2**13 // plan.system.D**4), _most_blocks(plan.system))
-    for first in range(0, blocks, size):
-        part = records.of_replicas(first * LANES, size * LANES)
-        yield first * LANES, part, _job(plan, first, part)
+class DiffusionEngine(Engine):
+    """Approximate. The cost of a whole run is free of N.
+
+    It leaves out an adaptive ordering, whose steepness has no bound that a step could respect.
+    """
+
+    scope = scopes.ONLINE
+    exact = False
+
+    def obstacles(self, plan: Plan) -> list[str]:
+        phrases = {"ordering.adaptive": "an adaptive ordering, whose steepness has no bound"}
+        return too_few_inputs(plan) + self.scope.unhandled(plan.system.options, phrases)
+
+    def doubts(self, plan: Plan) -> list[str]:
+        if plan.n_inputs >= 100:
+            return []
+        return ['The engine "diffusion" is off by terms of order 1/N. Below N = 100 use "auto".']
+
+    def memory(self, plan: Plan) -> float:
+        return 8 * 16 * LANES * _most_blocks(plan.system) * plan.system.D**2
+
+    def pieces(self, plan: Plan, records: Records, threads: int) -> Iterator[Piece]:
+        blocks, system = -(-plan.replicas // LANES), plan.system
+        # Python's share of a step holds the GIL, so small groups gain nothing from more threads.
+        size = min(max(-(-blocks // threads), 2**13 // system.D**4), _most_blocks(system))
+        for first in range(0, blocks, size):
+            part = records.of_replicas(first * LANES, size * LANES)
+            yield Piece(first * LANES, part, _job(plan, first, part))

@@ -4,33 +4,33 @@ They decide what to announce and how large a check may be. No clock is read, so 
 gives the same answer on any machine.
 """
 
-import math
-
 from tutee._kernels.lanes import LANES
-from tutee.committee.rule import FIXED
+from tutee.committee.moments.choice import exact_scatter_seconds, is_erf
+from tutee.committee.moments.erf.truncated import TruncatedMoments
+from tutee.committee.moments.pairs import unit_quadruples
+from tutee.committee.parts.step import CONSTANT
 from tutee.committee.system import System
-from tutee.committee.theory import flow
-from tutee.committee.theory.errors import averages_for
+from tutee.committee.theory import runge_kutta
+from tutee.committee.theory.corrections.exact import ExactFollower
+from tutee.committee.theory.corrections.probes import ProbeFollower
+from tutee.committee.theory.corrections.solution import follower_for
 
 _USUAL_EVALUATIONS, _USUAL_STEPS = 1000, 40  # of the limit, and of the 1/N theory
 
 
-def _arcsines(system: System) -> float:
-    """Return how many the erf equations take: a pair of units for each pair of students."""
-    return system.K * (system.K + 1) * system.D * (system.D + 1) / 4
-
-
 def limit_seconds(system: System) -> float:
     """Return the cost of a whole N → ∞ solution of the usual length."""
-    return _USUAL_EVALUATIONS * averages_for(system).seconds_each * _arcsines(system)
+    return _USUAL_EVALUATIONS * system.moments.seconds()
 
 
 def correction_step_seconds(system: System) -> float:
     """Return the cost of one step of the 1/N equations, with its share of their sources."""
-    derivatives = 7e-5 + 3e-8 * _arcsines(system) * math.ceil(system.P / LANES)
-    fourth_moments = math.comb(system.K + 3, 4) * (system.D * (system.D + 1) / 2) ** 2
-    sources = 3e-4 + 1.5e-8 * fourth_moments * system.rule.squares
-    return 20 * derivatives + 2 * sources
+    follower, P = follower_for(system), system.P
+    if follower is ExactFollower:
+        return exact_scatter_seconds(system)
+    if follower is ProbeFollower:
+        return 200 * TruncatedMoments(system).seconds()
+    return 0.01 + 3e-4 * P + (1e-6 * P * P if not is_erf(system) else 0) + 5e-10 * P**3
 
 
 def corrections_seconds(system: System) -> float:
@@ -40,13 +40,19 @@ def corrections_seconds(system: System) -> float:
 
 def example_seconds(system: System, n_inputs: int) -> float:
     """Return the cost of one example of one replica, on the exact engine that "auto" takes."""
-    K, D, rule = system.K, system.D, system.rule
-    work = 8 + 0.6 * K * D * (1 + (2 + K / 2) * bool(rule.synaptic_noise))
-    work += 15 * K * bool(rule.beta) + 2 * _arcsines(system) * (rule.adaptive != FIXED)
+    K, D, step = system.K, system.D, system.step
+    work = 8 + 0.6 * K * D * (1 + (2 + K / 2) * bool(step.synaptic_noise))
+    work += 15 * K * bool(step.beta) + system.signal.nanoseconds - 1
+    if step.adaptive != CONSTANT:
+        work += (
+            2 * unit_quadruples(system)
+            if system.moments.compiled
+            else 1e9 * system.moments.seconds() + 1e5
+        )
     return 1e-9 * work * (1 if n_inputs >= D else LANES)
 
 
 def diffusion_seconds(system: System, replicas: int) -> float:
     """Return the cost of one unit of α for a whole ensemble, on the diffusion engine."""
-    step = min(flow.natural_step(system, stage) for stage in system.stages)
-    return (1.5e-4 + 5e-9 * replicas * _arcsines(system)) / step
+    step = min(runge_kutta.natural_step(system, stage) for stage in system.timeline.stages)
+    return (1.5e-4 + 5e-9 * replicas * unit_quadruples(system)) / step

@@ -5,6 +5,7 @@ matters, and each run follows the N → ∞ equations. Escape is the first time 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,9 +13,11 @@ from scipy.special import erfcinv, ndtri
 
 from tutee._progress import Progress
 from tutee._settings import Array
-from tutee.committee.theory import corrections, flow, limit
+from tutee.committee.theory import limit, runge_kutta
+from tutee.committee.theory.corrections.solution import dense_follower, spans
+from tutee.committee.theory.equations import Equations
 from tutee.committee.theory.fixed_points import FixedPoint
-from tutee.committee.theory.fluctuations import fluctuations
+from tutee.committee.theory.sources import sources
 
 _NUDGE = 1e-4
 _LINEAR = 3e-3  # a displacement that is safely small
@@ -34,32 +37,73 @@ class Growth:
     """Of the unstable coordinates at the fixed point."""
     source: Array
     """Γ of the unstable coordinates at the fixed point."""
+    errors: Array
+    """At the times: ε⁰, and N times its shift and its variance, as three rows."""
 
     @property
     def rate(self) -> float:
         return float(np.linalg.eigvals(self.jacobian).real.max())
 
 
-def growth(point: FixedPoint) -> Growth:
+def growth(point: FixedPoint, bar: Progress) -> Growth:
     """Follow the linear fluctuations up to the plateau, and along it if the limit stays there."""
     system, (U, W) = point.equations.system, point.unstable()
     jacobian = W.T @ point.jacobian @ U
     stop = point.visited + point.reached * 10 / np.linalg.eigvals(jacobian).real.max()
-    path, found = limit.solve(system, stop), {}
-    for span in corrections.spans(system, path, stop, 1):
+    path, found, errors = limit.solve(system, stop), {}, {}
+    for span in spans(system, path, stop, 1, bar.pulse, dense_follower(system)):
         for alpha in np.linspace(span.start, span.stop, 5)[1:]:
-            found[alpha] = W.T @ span.at(alpha).covariance @ W
+            here = span.at(alpha)
+            found[alpha] = W.T @ here.covariance @ W
+            errors[alpha] = here.errors[0], here.error_shifts[0], here.error_variances[0]
         if found[span.stop].max() > _LARGEST_VARIANCE:
             break
-    Gamma = fluctuations(system, point.state, 0, system.stages[0].rates[0])[0]
+    Gamma = sources(system, point.state, 0, point.equations.stage.first_rate).covariance
     times, covariances = np.array(list(found)), np.array(list(found.values()))
-    return Growth(point, path, times, covariances, jacobian, W.T @ Gamma @ W)
+    return Growth(
+        point,
+        path,
+        times,
+        covariances,
+        jacobian,
+        W.T @ Gamma @ W,
+        np.array(list(errors.values())).T,
+    )
+
+
+def for_many(grown: Growth, count: int) -> Equations:
+    """Return the equations for so many samples. More than one take rougher averages, if any."""
+    equations = grown.point.equations
+    rougher = equations.system.moments.rougher() if count > 1 else []
+    return (
+        Equations(equations.system.variant(moments=rougher[0]), equations.stage)
+        if rougher
+        else equations
+    )
+
+
+def time_step(grown: Growth) -> float:
+    """Return the time step for samples. Dear averages take it as long as stability allows."""
+    equations = grown.point.equations
+    natural = runge_kutta.natural_step(equations.system, equations.stage)
+    if equations.system.moments.compiled:
+        return natural
+    return max(natural, min(1.2 / abs(grown.point.eigenvalues()).max(), 0.15 / grown.rate))
+
+
+def rest_threshold(grown: Growth, alpha: float) -> float:
+    """Return the change in one step below which a sample will never move again.
+
+    A sampled drift never vanishes. But once all samples have had time to grow, it need not.
+    """
+    precision = grown.point.equations.system.moments.precision
+    late = alpha > grown.times[-1] + 10 / grown.rate
+    return precision.at_rest if late and not precision.smooth else 1e-12
 
 
 def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar: Progress) -> Array:
     """Return when each state, started at `alpha`, first has an error below the level."""
-    equations = grown.point.equations
-    step = flow.natural_step(equations.system, equations.stage)
+    equations, step = for_many(grown, len(states)), time_step(grown)
     times, waiting = np.full(len(states), np.inf), np.arange(len(states))
     before, end = None, alpha + _HORIZON / grown.rate
     while len(waiting) and alpha < end:
@@ -68,17 +112,21 @@ def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar:
         below = height < 0
         early = 0 if before is None else step * height[below] / (height[below] - before[below])
         times[waiting[below]] = alpha - early
-        keep = (height >= 0) & (step * abs(terms.drift).max(axis=0) > 1e-12)  # else it is at rest
+        keep = (height >= 0) & (step * abs(terms.drift).max(axis=0) > rest_threshold(grown, alpha))
         waiting, before = waiting[keep], height[keep]
-        states, alpha = flow.advance(equations, alpha, states[keep], step), alpha + step
+        states, alpha = runge_kutta.advance(equations, alpha, states[keep], step), alpha + step
         bar.update(len(times) - len(waiting))
     return times
 
 
+def nudged(grown: Growth) -> "Samples":
+    """Return one state just off the fixed point, along its one unstable direction."""
+    return Samples(0.0, grown.point.state + _NUDGE * grown.point.unstable().basis.T)
+
+
 def amplitude(grown: Growth, level: float, bar: Progress) -> float:
     """Return A: a displacement x along the one unstable direction escapes after ln(A/|x|)/λ."""
-    start = grown.point.state + _NUDGE * grown.point.unstable()[0].T
-    return _NUDGE * np.exp(grown.rate * passage_times(grown, 0.0, start, level, bar).item())
+    return _NUDGE * np.exp(grown.rate * passage_times(grown, *nudged(grown), level, bar).item())
 
 
 def quantiles(grown: Growth, A: float, n_inputs: int, count: int) -> Array:
@@ -103,7 +151,7 @@ def narrow(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress
     centre = passage_times(grown, 0.0, system.start[None], level, bar).item()
     if not 0 < centre < np.inf:
         return None
-    for span in corrections.spans(system, limit.solve(system, centre), centre, 1):
+    for span in spans(system, limit.solve(system, centre), centre, 1, bar.pulse):
         if (found := span.at(span.stop)).covariance.max() > n_inputs:
             return None
     deviation = np.sqrt(found.error_variances[0] / n_inputs) / abs(found.error_slopes[0])
@@ -112,8 +160,15 @@ def narrow(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress
     return centre + deviation * ndtri((np.arange(count) + 0.5) / count)
 
 
-def sample(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress) -> Array:
-    """Return escape times for any number of unstable directions.
+class Samples(NamedTuple):
+    """States that stand for the runs from some time on."""
+
+    alpha: float
+    states: Array
+
+
+def sample(grown: Growth, n_inputs: int, count: int) -> Samples:
+    """Return samples for any number of unstable directions.
 
     All the noise that a run will ever gain in those directions is moved, by the linearised
     equations, to one early time at which it is still small. Quasi-random samples of that
@@ -132,14 +187,12 @@ def sample(grown: Growth, n_inputs: int, count: int, level: float, bar: Progress
 
     nudge = 1e-5 / np.sqrt(_LARGEST_VARIANCE)
     probes = path(start) + nudge * np.vstack([U.T, -U.T])
-    step = flow.natural_step(point.equations.system, point.equations.stage)
-    grid, step = np.linspace(start, end, 2 + int((end - start) / step), retstep=True)
+    grid, step = np.linspace(start, end, 2 + int((end - start) / time_step(grown)), retstep=True)
     for alpha in grid[:-1]:
-        probes = flow.advance(point.equations, alpha, probes, step)
+        probes = runge_kutta.advance(point.equations, alpha, probes, step)
     response = W.T @ np.subtract(*np.split(probes, 2)).T / (2 * nudge)
 
     variances, axes = np.linalg.eigh((grown.covariances[-1] + to_come) / n_inputs)
     spread = np.linalg.solve(response, axes * np.sqrt(variances.clip(0)))
     uniform = Halton(len(variances), seed=0).random(count)
-    states = path(start) + ndtri(uniform) @ (U @ spread).T
-    return passage_times(grown, start, states, level, bar)
+    return Samples(start, path(start) + ndtri(uniform) @ (U @ spread).T)

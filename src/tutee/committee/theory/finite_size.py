@@ -1,15 +1,17 @@
 """The 1/N corrections for one N at the requested times, and the time up to which they hold."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.linalg import eigh
 
 from tutee._progress import Progress
-from tutee._settings import Array
+from tutee._settings import Array, Flags, Indices
 from tutee.committee.system import System
 from tutee.committee.theory import costs
-from tutee.committee.theory.corrections import SMALLEST_RESOLVED_ERROR, Correction, spans
+from tutee.committee.theory.corrections.base import SMALLEST_RESOLVED_ERROR, Correction
+from tutee.committee.theory.corrections.probes import ProbeFollower
+from tutee.committee.theory.corrections.solution import follower_for, spans
 from tutee.committee.theory.limit import Breakdown, Path
 
 SMALLEST_TRUSTED_ERROR = 1e-12
@@ -29,9 +31,9 @@ class Probes(NamedTuple):
     limit: Array
     error: Array
     """The limit with its shift."""
-    strained: NDArray[np.bool_]
+    strained: Flags
 
-    def at(self, selection: Any) -> "Probes":
+    def at(self, selection: Flags | Indices) -> "Probes":
         return Probes(*(values[selection] for values in self))
 
 
@@ -41,9 +43,11 @@ class FiniteSize:
     def __init__(self, system: System, alpha: Array, n_inputs: int) -> None:
         self.system, self.alpha, self.n_inputs = system, alpha, n_inputs
         count, P = len(alpha), system.P
-        self.error_shift, self.error_std = np.full((2, count, len(system.teacher_outputs)), np.nan)
+        self.error_shift, self.error_std = np.full((2, count, system.task_count), np.nan)
         self.shift, self.direction = np.full((2, count, P), np.nan)
-        self.covariance = np.full((count, P, P), np.nan)
+        dense = follower_for(system) is not ProbeFollower
+        self.covariance = np.full((count, P, P), np.nan) if dense else None
+        """None where it is never formed, and then `direction` and `variance` stay NaN."""
         self.variance, self.min_inputs = np.full(count, np.nan), np.full(count, np.inf)
         self.trusted_until = np.inf
         self.seconds = 0.0
@@ -61,7 +65,7 @@ class FiniteSize:
         """
         done, step_seconds = 0, costs.correction_step_seconds(self.system)
         try:
-            for span in spans(self.system, path, path.ends[-1], self.n_inputs):
+            for span in spans(self.system, path, path.ends[-1], self.n_inputs, bar.pulse):
                 reached = int(self.alpha.searchsorted(span.stop, side="right"))
                 probes = np.minimum(span.start + (span.stop - span.start) * _PROBES, span.stop)
                 for alpha in np.union1d(probes, self.alpha[done:reached]):
@@ -126,8 +130,11 @@ class FiniteSize:
         self.error_shift[index] = np.maximum(shift, floor) if self._needed <= N else shift
         self.error_std[index] = np.sqrt(np.maximum(correction.error_variances, 0) / N)
         self.shift[index] = (correction.mean + rounding * correction.drift) / N
+        if self.covariance is None:
+            return
         self.covariance[index] = correction.covariance / N
-        variances, directions = np.linalg.eigh(self.covariance[index])
+        P = self.system.P
+        variances, directions = eigh(self.covariance[index], subset_by_index=(P - 1, P - 1))
         top = directions[:, -1] * (variances[-1] > 0)
         # The sign is a convention: continue the last direction, or else point upwards.
         previous = self.direction[index - 1] if index else 0 * top
@@ -162,8 +169,8 @@ def _first_abrupt_ramp(system: System, n_inputs: int) -> float:
     """Return when a ramp is first too short for the shifts to treat it as smooth; else inf."""
     abrupt = (
         stage.start
-        for stage in system.stages
+        for stage in system.timeline.stages
         if (stage.stop - stage.start) * n_inputs < 10
-        and abs(stage.rates[1] - stage.rates[0]) > 0.2 * max(stage.rates)
+        and abs(stage.last_rate - stage.first_rate) > 0.2 * stage.highest_rate
     )
     return next(abrupt, np.inf)

@@ -4,19 +4,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, optimize
 
 from tutee._errors import InputError
 from tutee._progress import Progress
 from tutee._settings import Array
 from tutee.committee.system import System
-from tutee.committee.theory import flow, limit
-from tutee.committee.theory.drift import Equations
-from tutee.committee.theory.errors import averages_for
+from tutee.committee.theory import limit, runge_kutta
+from tutee.committee.theory.approximation import MARGIN
+from tutee.committee.theory.equations import Equations
 
 _MOST_STEPS, _MOST_TRIES = 3000, 12
+
+
+class Subspace(NamedTuple):
+    """Some directions in the space of states."""
+
+    basis: Array
+    """U: orthonormal columns."""
+    coordinates: Array
+    """W, with WᵀU = I: Wᵀx is the part of a displacement x that lies in these modes."""
 
 
 @dataclass(frozen=True)
@@ -30,30 +41,35 @@ class FixedPoint:
     """The time at which the N → ∞ solution is closest to rest near it."""
     miss: Array
     """The solution's displacement from it at that time."""
+    slowest: float = 0.0
+    """Modes that grow more slowly than this do not count as unstable."""
 
     @property
     def reached(self) -> bool:
         """Whether the solution stays for ever, as from a symmetric start, or only passes by."""
-        return bool((abs(self.miss @ self.unstable()[1]) < 1e-10).all())
+        blur = 10 * self.equations.system.moments.precision.neutral * abs(self.miss).max()
+        return bool((abs(self.miss @ self.unstable().coordinates) < 1e-10 + blur).all())
 
     @cached_property
     def error(self) -> float:
         errors = self.equations.at(self.visited, self.state).errors
         return max(errors[self.equations.stage.task], 0.0)
 
-    def unstable(self) -> tuple[Array, Array]:
-        """Return orthonormal columns U that span the unstable directions, and W with WᵀU = I.
+    def eigenvalues(self) -> NDArray[np.complex128]:
+        """Return the Jacobian's, largest real part first, but for entries that cannot change."""
+        moving = self.equations.system.moving_entries(self.equations.stage.task)
+        return -np.sort_complex(-np.linalg.eigvals(self.jacobian[np.ix_(moving, moving)]))
 
-        Wᵀx is the part of a displacement x that grows.
-        """
-        least = 1e4 * averages_for(self.equations.system).tolerance * abs(self.jacobian).max()
-        bases = []
+    def unstable(self) -> Subspace:
+        """Return the directions in which a displacement grows."""
+        least = self.equations.system.moments.precision.neutral * abs(self.jacobian).max()
+        least, bases = max(least, self.slowest), []
         for matrix in (self.jacobian, self.jacobian.T):
             _, vectors, count = linalg.schur(matrix, sort=lambda real, imaginary: real > least)
             bases.append(vectors[:, :count])
         U, W = bases
         U = U * np.sign(U[abs(U).round(6).argmax(axis=0), np.arange(U.shape[1])])
-        return U, W @ np.linalg.inv(U.T @ W)
+        return Subspace(U, W @ np.linalg.inv(U.T @ W))
 
 
 def find(system: System, alpha: float | None, bar: Progress) -> FixedPoint:
@@ -62,14 +78,14 @@ def find(system: System, alpha: float | None, bar: Progress) -> FixedPoint:
     By default it is the first unstable one that the solution slows down at, or else the one at
     which it ends.
     """
-    if alpha is None and len(system.stages) > 1:
+    if alpha is None and len(system.timeline.stages) > 1:
         raise InputError(
             "With a schedule or a switch the fixed points move. Use a constant learning_rate "
             "and one teacher, or give find_plateau an alpha."
         )
-    stage = system.stages[system.stage_index(alpha or 0.0)]
-    rate = float(stage.rate(alpha or 0.0))
-    equations = Equations(system, replace(stage, rates=(rate, rate)))
+    stage = system.timeline.stage_at(alpha or 0.0)
+    rate = stage.rate(alpha or 0.0)
+    equations = Equations(system, replace(stage, first_rate=rate, last_rate=rate))
     found = None
     try:
         guesses = _rests(equations, bar) if alpha is None else _visit(system, alpha, bar)
@@ -78,7 +94,7 @@ def find(system: System, alpha: float | None, bar: Progress) -> FixedPoint:
                 found = FixedPoint(
                     equations, root, equations.jacobian(time, root), time, state - root
                 )
-                if found.unstable()[0].size:
+                if found.unstable().basis.size:
                     break
     except limit.Breakdown:
         pass
@@ -89,6 +105,28 @@ def find(system: System, alpha: float | None, bar: Progress) -> FixedPoint:
         )
         raise InputError(f"The N → ∞ solution passes no fixed point that could be found. {remedy}")
     return found
+
+
+class Accuracy(NamedTuple):
+    """Bounds on the relative error of ε_g, and on the absolute one of the largest growth rate."""
+
+    error: float
+    rate: float
+
+
+def accuracy(point: FixedPoint, bar: Progress) -> Accuracy | None:
+    """Find the fixed point again with rougher averages; None if its own are exact."""
+    system, changes = point.equations.system, []
+    for moments in system.moments.rougher():
+        equations = Equations(system.variant(moments=moments), point.equations.stage)
+        if (root := _root(equations, point.state, bar)) is None:
+            return Accuracy(np.inf, np.inf)
+        other = replace(
+            point, equations=equations, state=root, jacobian=equations.jacobian(0.0, root)
+        )
+        rate_change = other.eigenvalues()[0].real - point.eigenvalues()[0].real
+        changes.append([abs(other.error - point.error) / max(point.error, 1e-9), abs(rate_change)])
+    return Accuracy(*MARGIN * np.max(changes, axis=0)) if changes else None
 
 
 def _visit(system: System, alpha: float, bar: Progress) -> Iterator[tuple[float, Array]]:
@@ -102,9 +140,9 @@ def _visit(system: System, alpha: float, bar: Progress) -> Iterator[tuple[float,
 def _rests(equations: Equations, bar: Progress) -> Iterator[tuple[float, Array]]:
     """Yield the times and states at which the solution is slowest, then the last."""
     system = equations.system
-    unit = flow.natural_step(system, equations.stage)
-    still = 100 * averages_for(system).tolerance / unit
-    runaway = averages_for(system).largest_overlap * max(1, system.C.max())
+    unit = runge_kutta.natural_step(system, equations.stage)
+    still = system.moments.precision.at_rest / unit
+    runaway = system.moments.largest_overlap * max(1, system.layout.start.C.max())
     slowest, falling = (0.0, system.start), True
     speed = np.linalg.norm(equations.at(0.0, system.start).drift)
     for step in islice(limit.steps(system, 1e9 * unit), _MOST_STEPS):
@@ -123,21 +161,25 @@ def _rests(equations: Equations, bar: Progress) -> Iterator[tuple[float, Array]]
 def _root(equations: Equations, guess: Array, bar: Progress) -> Array | None:
     """Return the zero of the drift that is near the guess, if weights can have it."""
     system = equations.system
+    moving = system.moving_entries(equations.stage.task)
 
-    def drift(state: Array) -> Array:
+    def whole(free: Array) -> Array:
+        state = guess.copy()
+        state[moving] = free
+        return state
+
+    def drift(free: Array) -> Array:
         bar.pulse()
-        return np.nan_to_num(equations.at(0.0, state).drift, nan=1e3)
+        return np.nan_to_num(equations.at(0.0, whole(free)).drift[moving], nan=1e3)
 
-    root = optimize.least_squares(
-        drift,
-        guess,
-        lambda state: np.nan_to_num(equations.jacobian(0.0, state)),
-        method="lm",
-        xtol=1e-15,
-        ftol=1e-15,
-        gtol=1e-15,
-        max_nfev=200,
-    ).x
-    residual = abs(drift(root)).max() * flow.natural_step(system, equations.stage)
-    possible = np.linalg.eigvalsh(system.unpack(root)[0])[0] > -1e-6
-    return root if possible and residual < 10 * averages_for(system).tolerance else None
+    def jacobian(free: Array) -> Array:
+        return np.nan_to_num(equations.jacobian(0.0, whole(free))[np.ix_(moving, moving)])
+
+    precision = system.moments.precision
+    tolerance, most = (1e-15, 200) if precision.smooth else (1e-9, 30)
+    tolerances = {"xtol": tolerance, "ftol": tolerance, "gtol": 1e-15, "max_nfev": most}
+    free = optimize.least_squares(drift, guess[moving], jacobian, method="lm", **tolerances).x
+    residual = abs(drift(free)).max() * runge_kutta.natural_step(system, equations.stage)
+    possible = np.linalg.eigvalsh(system.layout.unpack(whole(free)).C)[0] > -1e-6
+    allowed = precision.at_rest / 10 if precision.smooth else 3 * precision.loosest
+    return whole(free) if possible and residual < allowed else None

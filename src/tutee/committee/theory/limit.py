@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import DOP853
+from scipy.integrate import DOP853, RK45, OdeSolver
 
 from tutee._settings import Array
-from tutee.committee.overlaps import LARGEST_OVERLAP
-from tutee.committee.rule import FIXED
-from tutee.committee.system import Stage, System
-from tutee.committee.theory.drift import Equations
-from tutee.committee.theory.errors import averages_for
-from tutee.committee.theory.flow import natural_step
+from tutee.committee.parts.overlaps import LARGEST_OVERLAP
+from tutee.committee.parts.schedule import Stage
+from tutee.committee.parts.step import CONSTANT
+from tutee.committee.system import System
+from tutee.committee.theory.chebyshev import ChebyshevSolver
+from tutee.committee.theory.equations import Equations
+from tutee.committee.theory.runge_kutta import natural_step
 from tutee.committee.theory.symmetry import Ties, ties
 
-_TIGHTEST = 3e-14  # just above the least that SciPy accepts
+_LONGEST_STEP = 12  # natural steps; under a loose tolerance, tiny growing modes need a limit
+_STIFF = 8  # students
 _PATIENCE = 300  # steps between looks for a stable fixed point
 
 
@@ -61,7 +63,7 @@ def steps(system: System, stop: float, branch: Branch | None = None) -> Iterator
     """
     tied = branch.tied if branch else ties(system)
     start, _, state, push = branch or Branch(0.0, tied, system.start[tied.kept])
-    for stage in system.stages:
+    for stage in system.timeline.stages:
         if start < stage.stop and stage.start < stop:
             push_rate = push / natural_step(system, stage) if branch else None
             follower = _Follower(system, stage, tied, push_rate)
@@ -89,20 +91,41 @@ class _Follower:
         self, system: System, stage: Stage, tied: Ties, push: Array | float | None
     ) -> None:
         self.equations, self.stage, self._push = Equations(system, stage), stage, push
-        self.tied, self.kept = tied, tied.kept
+        self.tied = tied
         self._free = system.twins is None and np.array_equal(tied.kept, np.arange(system.P))
-        self._error_place = stage.task - len(system.teacher_outputs)
-        self.loosest = averages_for(system).tolerance
+        self.precision = precision = system.moments.precision
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
-        exact = system.rule.adaptive == FIXED and self.loosest < 1e-10
-        self.tightest = _TIGHTEST if exact else self.loosest
+        adaptive = system.step.adaptive != CONSTANT
+        self.tightest = max(precision.tightest, 1e-11) if adaptive else precision.tightest
+        places = self.equations.split(np.arange(system.moments.size, dtype=float))
+        self._error_place = int(places.errors[stage.task])
+        self._drift_places = places.drift[tied.kept].astype(int)
         self.state, self.error, self.highest = np.empty(0), 1.0, 0.0
 
     def _drift(self, alpha: float, state: Array) -> Array:
+        """Return the drift of the free entries, and note the error."""
         terms = self.equations.packed(alpha, state if self._free else self.tied.expand(state))
-        self.error = terms[self._error_place]
-        drift = terms[: len(state)] if self._free else terms[self.kept]
+        self.error, drift = terms[self._error_place], terms[self._drift_places]
         return drift if self._push is None else drift + self._push
+
+    def _solver(self, start: float, state: Array, stop: float) -> OdeSolver:
+        tolerances = {"rtol": self.precision.loosest, "atol": self.precision.loosest}
+        if self.precision.smooth:
+            return DOP853(self._drift, start, state, stop, **tolerances)
+        system = self.equations.system
+        if system.K >= _STIFF:
+            # A mode that grows does so at least K times slower than the fastest one relaxes.
+            return ChebyshevSolver(
+                self._drift,
+                start,
+                state,
+                stop,
+                tolerance=self.precision.of_change,
+                relaxations=system.K,
+                nudge=self.precision.difference_step,
+            )
+        longest = _LONGEST_STEP * natural_step(system, self.stage)
+        return RK45(self._drift, start, state, stop, max_step=longest, **tolerances)
 
     def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
         state = self.tied.expand(self.state)
@@ -116,17 +139,19 @@ class _Follower:
         self.state = state
         if (
             self.stage.steady
-            and abs(self._drift(start, state)).max() <= 1e-15 * self.stage.rates[0]
+            and abs(self._drift(start, state)).max() <= 1e-15 * self.stage.first_rate
         ):
             yield self._resting(start, stop)
             return
         if not np.isfinite([*self._drift(start, state), self.error]).all():
             raise Breakdown(start, diverged=False)
-        solver = DOP853(self._drift, start, state, stop, rtol=self.loosest, atol=self.loosest)
-        count = 0
+        solver, count, moments = self._solver(start, state, stop), 0, self.equations.system.moments
         while solver.status == "running":
             # The error is linear in the state's last digits, so a small one needs them all.
-            solver.rtol = solver.atol = min(max(1e-5 * self.error, self.tightest), self.loosest)
+            wanted = max(self.precision.error_share * self.error, self.tightest)
+            solver.rtol = solver.atol = min(wanted, self.precision.loosest)
+            if isinstance(solver, ChebyshevSolver):
+                solver.jitter = moments.jitter(self.stage.rate(solver.t), self.error)
             solver.step()
             self.state, count = solver.y, count + 1
             self.highest, error = max(self.highest, self.error), self.error
@@ -143,23 +168,27 @@ class _Follower:
 
     def _learnt(self, error: float) -> bool:
         """Tell whether the error has fallen to what can be resolved, with nothing to raise it."""
-        rule = self.equations.rule
-        fixed_penalty = rule.beta and rule.adaptive == FIXED
-        disturbed = rule.label_noise or rule.decay or rule.synaptic_noise or fixed_penalty
-        falling = self.stage.rates[1] <= self.stage.rates[0]
-        return error < self.tightest / 10 < self.highest / 1e3 and falling and not disturbed
+        system, step = self.equations.system, self.equations.system.step
+        fixed_penalty = step.beta and step.adaptive == CONSTANT
+        disturbed = step.label_noise or step.decay or step.synaptic_noise or fixed_penalty
+        falling = self.stage.last_rate <= self.stage.first_rate
+        vanished = error < self.tightest / 10 < self.highest / 1e3
+        return vanished and falling and system.signal.rests_at_solution and not disturbed
 
     def _settles(self, alpha: float) -> bool:
         """Move onto a stable fixed point if the state is within tolerance of one."""
-        drift = self._drift(alpha, self.state)
-        if not self.stage.steady or abs(drift).max() > 100 * self.loosest:
+        drift, near = self._drift(alpha, self.state), self.precision.at_rest
+        if not self.stage.steady or abs(drift).max() > near:
             return False
+        kept, system = self.tied.kept, self.equations.system
+        moving = system.moving_entries(self.stage.task)[kept]
         full = self.equations.jacobian(alpha, self.tied.expand(self.state))
-        L = full[self.kept] @ self.tied.expand(np.eye(len(self.kept)))
+        L = (full[kept] @ self.tied.expand(np.eye(len(kept))))[np.ix_(moving, moving)]
         if not np.isfinite(L).all() or np.linalg.eigvals(L).real.max() > -1e-6 * abs(L).max():
             return False
-        correction = np.linalg.solve(L, drift)
-        if abs(correction).max() > 100 * self.loosest:
+        correction = np.zeros_like(drift)
+        correction[moving] = np.linalg.solve(L, drift[moving])
+        if abs(correction).max() > near:
             return False
         self.state = self.state - correction
         return True
@@ -168,7 +197,7 @@ class _Follower:
 class _Curve:
     """The solver's interpolant, which costs three evaluations and so is made on first use."""
 
-    def __init__(self, solver: DOP853, tied: Ties) -> None:
+    def __init__(self, solver: OdeSolver, tied: Ties) -> None:
         self._solver, self._tied = solver, tied
         self._dense: Callable[[Array | float], Array] | None = None
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from tutee._settings import Array
 from tutee.committee.system import System
-from tutee.committee.theory import flow, limit
-from tutee.committee.theory.errors import averages_for
+from tutee.committee.theory import limit, runge_kutta
 
 _CLOSE = 1e5  # times the rounding of the averages
+_FEW_ENTRIES = 200
 _SHOWS = 1e-2  # a change in an overlap, relative to the largest
 _SETTLING_STEPS = 5  # entries that are equal by chance have parted after so many natural steps
 
@@ -25,25 +25,35 @@ class RoundingWatch:
 
     def __init__(self, system: System) -> None:
         self._system = system
-        self._rounding = averages_for(system).rounding
+        self._rounding = system.moments.precision.rounding
+        self._teacher_size = system.layout.start.C.diagonal()[system.K :].max()
         self._settled = [
-            stage.start + _SETTLING_STEPS * flow.natural_step(system, stage)
-            for stage in system.stages
+            stage.start + _SETTLING_STEPS * runge_kutta.natural_step(system, stage)
+            for stage in system.timeline.stages
         ]
         self._branch: limit.Branch | None = None
         self._since: dict[float, Array] = {}  # the solution from there on
 
     def see(self, step: limit.Step) -> None:
         """Note the first time that two free entries, or one and zero, are too close to tell."""
-        if self._branch is None and step.stop >= self._settled[self._system.stage_index(step.stop)]:
+        stage = self._system.timeline.stage_index(step.stop)
+        if self._branch is None and step.stop >= self._settled[stage]:
             moving = step.end != 0  # an exact zero is safe
             sizes = np.sort(abs(step.end[moving]))
-            if (np.diff(sizes, prepend=0) < _CLOSE * self._rounding * sizes[-1:]).any():
+            if self._too_close(np.diff(sizes, prepend=0) / sizes[-1:]):
                 direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
                 push = self._rounding * sizes[-1] * direction
                 self._branch = limit.Branch(step.start, step.tied, step.begin, push)
         if self._branch is not None:
             self._since[step.stop] = step.end
+
+    def _too_close(self, gaps: Array) -> bool:
+        """Among thousands of entries a few are close by chance; a near symmetry pairs up many."""
+        close = np.count_nonzero(gaps < _CLOSE * self._rounding)
+        if len(gaps) <= _FEW_ENTRIES:
+            return close > 0
+        by_chance = np.count_nonzero(gaps < 100 * _CLOSE * self._rounding) / 100
+        return close > 3 * by_chance + self._system.K / 2
 
     def safe_until(self) -> float:
         """Return the last time before the push shows; inf if it never does."""
@@ -55,7 +65,7 @@ class RoundingWatch:
                 while unseen and unseen[0][0] <= step.stop:
                     alpha, state = unseen.popleft()
                     change = abs(step.curve(alpha)[step.tied.kept] - state).max()
-                    if change > _SHOWS * max(abs(state).max(), self._system.T.max()):
+                    if change > _SHOWS * max(abs(state).max(), self._teacher_size):
                         return last
                     last = alpha
         except limit.Breakdown:

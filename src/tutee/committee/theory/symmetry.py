@@ -5,18 +5,19 @@ it, at a time that means nothing. The solver therefore keeps one copy of entries
 ties together.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from tutee._settings import Array
+from tutee._settings import Array, Indices
+from tutee.committee.parts.layout import Point
 from tutee.committee.system import System
 
-Indices: TypeAlias = NDArray[np.int64]
+_MOST_FOR_FOUR = 64  # units
 
 
-def _classes(*features: Any) -> Indices:
+def _classes(*features: ArrayLike) -> Indices:
     """Number the distinct combinations of some arrays' entries."""
     arrays = np.broadcast_arrays(*features)
     codes = np.zeros(arrays[0].size, dtype=int)
@@ -38,18 +39,12 @@ class Ties(NamedTuple):
         return (self.signs * free[self.copies].T).T
 
 
-def _flips(system: System) -> Array:
-    """Return −1 for each unit that is the mirror image of one with a positive output weight."""
-    outputs = np.concatenate([system.v, system.teacher_outputs.sum(axis=0)])
-    return np.where((outputs < 0) & (system.parity == -1), -1.0, 1.0)
-
-
 def ties(system: System) -> Ties:
     """Find the ties: those of symmetry, and those of twins."""
     found = _symmetric_ties(system)
     if system.twins is None:
         return found
-    sources, signs = system.twin_entries
+    sources, signs = system.twin_copies
     needed, copies = np.unique(found.copies[sources], return_inverse=True)
     return Ties(found.kept[needed], copies, signs * found.signs[sources])
 
@@ -60,26 +55,38 @@ def _symmetric_ties(system: System) -> Ties:
     The drift of C_ab is a sum over units c and d of a function of the overlaps among a, b, c
     and d. So pairs are coloured by their overlap, and colours are split until pairs of one
     colour see the same colours around them. Sums of random labels stand for those multisets.
+    The truncated drift of a wide network is made of matrix products, for which one unit c will do.
     """
-    K, D, rule = system.K, system.D, system.rule
-    index, flips = np.arange(D), _flips(system)
+    K, D, step, start = system.K, system.D, system.step, system.layout.start
+    index, flips = np.arange(D), system.flips(start.heads)
     mirror = np.outer(flips, flips)
-    signs = [flips * system.signs(system.v, task) for task in range(len(system.teacher_outputs))]
-    unit = _classes(index < K, np.minimum(index, K) * (rule.beta > 0), *signs)
-    colour = _classes(system.C * mirror, unit[:, None], unit, np.eye(D) * rule.synaptic_noise)
+    signs = [flips * system.tasks.signs(start.heads, task) for task in range(system.task_count)]
+    rank = np.minimum(index, K) if step.beta > 0 else 0  # the penalty tells all students apart
+    unit = _classes(index < K, rank, flips * start.bias, *signs)
+    colour = _classes(start.C * mirror, unit[:, None], unit, np.eye(D) * step.synaptic_noise)
     generator = np.random.default_rng(0)
     while True:
         own = colour.diagonal()
-        if len(set(own)) == D:  # no two units are alike
-            return Ties(np.arange(system.P), np.arange(system.P), np.ones(system.P))
         labels = generator.integers(2**64, size=(5, colour.max() + 1), dtype=np.uint64)
         ac, bc, ad, bd, cd = labels[:, colour]
-        around = np.array([((ac[a] * bc) @ cd * ad[a] * bd).sum(axis=1) for a in index])
+        if len(set(_classes(own, ac.sum(axis=1)))) == D:  # a unit's own row tells it apart
+            return _no_ties(system)
+        if system.moments.approximation and D > _MOST_FOR_FOUR:
+            around = ac @ bc.T
+        else:
+            around = np.array([((ac[a] * bc) @ cd * ad[a] * bd).sum(axis=1) for a in index])
         finer = _classes(colour, around, own[:, None], own)
         if finer.max() == colour.max():
             break
         colour = finer
-    kinds = system.pack(np.minimum(colour, colour.T).astype(float), -1 - own[:K].astype(float))
-    _, kept, copies = np.unique(kinds, return_index=True, return_inverse=True)
-    sign = system.pack(mirror, flips[:K])
+    heads = np.arange(len(start.heads))[:, None]
+    kinds = Point(np.minimum(colour, colour.T), own[:K] + heads * D * D, own)
+    blocks = Point(np.zeros((D, D)), np.ones(start.heads.shape), np.full(D, 2.0))
+    in_state = _classes(-system.layout.pack(blocks), system.layout.pack(kinds))
+    _, kept, copies = np.unique(in_state, return_index=True, return_inverse=True)
+    sign = system.layout.pack(Point(mirror, np.tile(flips[:K], (len(heads), 1)), flips))
     return Ties(kept, copies, sign * sign[kept][copies])
+
+
+def _no_ties(system: System) -> Ties:
+    return Ties(np.arange(system.P), np.arange(system.P), np.ones(system.P))

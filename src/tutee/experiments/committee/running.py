@@ -11,24 +11,26 @@ from tutee import committee
 from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._ranges import as_typed
-from tutee._results import warn, warnings_in
+from tutee._results import quietly, warn, warnings_in
 from tutee._settings import Count, Positive, Settings, Whole
-from tutee.committee.comparison import contradiction
-from tutee.committee.plateaus import default_level
-from tutee.committee.prediction import check_prediction, prediction_bytes
-from tutee.committee.request import (
-    Engine,
+from tutee.committee.arguments import (
+    EngineName,
     PredictRequest,
     SimulateRequest,
     Threads,
     Times,
     examples_at,
-    system_of,
 )
+from tutee.committee.comparison import contradiction
+from tutee.committee.escape import default_level
+from tutee.committee.moments.choice import Method
+from tutee.committee.prediction import check_prediction, prediction_bytes
 from tutee.committee.simulation import CommitteeSimulation
+from tutee.committee.system import System
 from tutee.experiments.families import Family, Groups
 
-_KEYS_OF = {"theory": ("small_rate",), "simulation": ("engine", "reduce")}
+_KEYS_OF = {"theory": ("small_rate", "method"), "simulation": ("engine", "reduce")}
+_MOST_STUDENTS_UNASKED = 4
 
 
 class Run(Settings):
@@ -38,10 +40,11 @@ class Run(Settings):
     n_inputs: Count | None = None
     replicas: Whole | None = None
     seed: Whole | None = None
-    engine: Engine = "auto"
+    engine: EngineName = "auto"
     threads: Threads | None = None
     theory: Literal["finite", "limit", "none"] | None = None
     small_rate: StrictBool = False
+    method: Method = "auto"
     escape: StrictBool = False
     escape_level: Positive | None = None
     reduce: StrictBool = False
@@ -60,7 +63,11 @@ class Run(Settings):
         size = self.n_inputs if theory == "finite" else None
         wanted: dict[str, dict[str, Any]] = {}
         if theory != "none":
-            wanted["theory"] = {"n_inputs": size, "small_rate": self.small_rate}
+            wanted["theory"] = {
+                "n_inputs": size,
+                "small_rate": self.small_rate,
+                "method": self.method,
+            }
         if replicas:
             keys = ("n_inputs", "seed", "engine", "reduce", "threads")
             wanted["simulation"] = {"replicas": replicas} | {
@@ -106,11 +113,36 @@ def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -
         warn(groups["theory"], gap)
     if run.escape:
         groups["escape"] = _escape(model, run, groups.get("simulation"))
+    elif (
+        "theory" in groups and (curves := _through_escape(model, run, groups["theory"])) is not None
+    ):
+        groups["theory"]["error_quantile"] = curves
     for group, keys in _KEYS_OF.items():
         for key in keys if group not in groups else ():
             if getattr(run, key) != Run.model_fields[key].default:
                 warn(next(iter(groups.values())), f"{key} has no effect without the {group}.")
     return groups
+
+
+def _through_escape(model: committee.Model, run: Run, theory: xr.Dataset) -> xr.DataArray | None:
+    """Return the quantiles of the error, where the 1/N theory fails near a symmetric start.
+
+    Its variances then grow far beyond those of any stable state. Models for which the answer would
+    take long, or be in doubt, are left to ``escape = true``.
+    """
+    if run.small_rate or "covariance" not in theory or theory.trusted.values[-1]:
+        return None
+    grew = theory.min_inputs.values[-1] > theory.attrs["n_inputs"]
+    if not grew or not 2 <= theory.sizes["student"] <= _MOST_STUDENTS_UNASKED:
+        return None
+    try:
+        with quietly():
+            found = committee.predict_escape(
+                model, n_inputs=theory.attrs["n_inputs"], samples=256, alpha=run.alpha
+            )
+    except InputError:
+        return None
+    return None if warnings_in(found.attrs) else found.error_quantile
 
 
 def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dataset:
@@ -119,7 +151,9 @@ def _escape(model: committee.Model, run: Run, runs: xr.Dataset | None) -> xr.Dat
     found, level, notes = xr.Dataset(), run.escape_level, []
     try:
         if run.theory != "none":
-            found = committee.predict_escape(model, n_inputs=run.n_inputs, level=level)
+            found = committee.predict_escape(
+                model, n_inputs=run.n_inputs, level=level, alpha=run.alpha
+            )
             level = found.level.item()
             if run.small_rate:
                 notes.append("The escape is predicted for any η; small_rate does not apply to it.")
@@ -175,14 +209,21 @@ def _former_runs(run: Run) -> list[Run]:
 
 
 def _standing_runs(model: committee.Model, run: Run, runs: xr.Dataset) -> xr.Dataset | None:
-    """Revision 1 erred in the diffusion's steps, in twins, and in records on a stage's end."""
-    system, recorded = system_of(model), runs.alpha.values
+    """Revision 1 erred in the diffusion's steps, in twins, and in records on a stage's end.
+
+    It also ran wide networks on another engine, and had a rougher error for kinks away from 0.
+    """
+    system, recorded = System(model), runs.alpha.values
     assert run.n_inputs is not None
-    misplaced = (system.within_stages(recorded) != recorded).any()
-    moved = (examples_at(model, run.alpha, run.n_inputs) != runs.examples.values).any()
-    if run.engine == "diffusion" or system.twins is not None or misplaced or moved:
+    misplaced = (system.timeline.within_stages(recorded) != recorded).any()
+    moved = (examples_at(system, run.alpha, run.n_inputs) != runs.examples.values).any()
+    simulation = _simulation(model, run)
+    other_engine = simulation is None or simulation.engine_name != runs.attrs["engine"]
+    if run.engine == "diffusion" or system.twins is not None or misplaced or moved or other_engine:
         return None
-    times = {"alpha": run.alpha, "tau": system.tau(run.alpha)}
+    if any(kink.position for kink in system.student.kinks):
+        return None
+    times = {"alpha": run.alpha, "tau": system.timeline.tau(run.alpha)}
     relabelled = runs.assign_coords({k: ("alpha", x, runs[k].attrs) for k, x in times.items()})
     return relabelled.assign_attrs(warnings=runs.attrs.get("warnings", ""))
 

@@ -1,0 +1,76 @@
+"""What the two engines with explicit weights share: their start, and errors on fixed sets."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tutee._kernels.random import Streams, normals, seed_streams
+from tutee._settings import Array
+from tutee.committee import scopes
+from tutee.committee.engines.plan import Chunk, Plan, Records
+from tutee.committee.parts import overlaps
+
+SCOPE = scopes.ONLINE.plus("ordering.adaptive", "batch_size", "training_examples", "inputs")
+
+_STREAM_KEY = (1,)
+
+
+class Networks(NamedTuple):
+    """Students and their teachers. Each array starts with the replica."""
+
+    J: Array
+    B: Array
+    """Trailing columns of zeros may be left off, here and at the start in J."""
+    heads: Array
+    bias: Array
+    """Of the students, and then of the teachers."""
+    training_sets: Array
+    """[set, row, input]: no rows for fresh inputs, and one set if all replicas share it."""
+    label_noise: Array
+    """Fixed for each row of the training set."""
+    streams: Streams
+
+
+def start(plan: Plan, first: int, count: int) -> Networks:
+    """Draw the networks of some of a plan's replicas."""
+    system, N, inputs = plan.system, plan.n_inputs, plan.system.inputs
+    streams = seed_streams(plan.seed, _STREAM_KEY, plan.first + first, count)
+    if (weights := inputs.given_weights) is None:
+        weights = inputs.oriented(overlaps.coordinates(system.given_overlaps)[:, :N], streams, N)
+    weights = np.broadcast_to(weights, (count, *weights.shape[-2:]))
+    if system.start_variance is None:
+        J, B = weights[:, : system.K], weights[:, system.K :]
+    else:
+        J, B = math.sqrt(system.start_variance / N) * normals(streams, system.K, N), weights
+    sets, rows = inputs.training_sets(streams, N), inputs.training_size
+    noise = system.step.label_noise * normals(streams, rows) if rows else np.empty((count, 0))
+    point = system.layout.start
+    heads, bias = np.tile(point.heads, (count, 1, 1)), np.tile(point.bias, (count, 1))
+    return Networks(J, B, heads, bias, sets, noise, streams)
+
+
+def record_set_errors(plan: Plan, networks: Networks, chunk: Chunk, records: Records) -> None:
+    """Score the networks on their training set and on any test rows, for the chunk's one record."""
+    system, time, K = plan.system, chunk.first_record, plan.system.K
+    if not (system.inputs.training_size and len(chunk.marks)):
+        return
+
+    def outputs(replica: int, rows: Array) -> tuple[Array, Array]:
+        """Return the student's and the teacher's, [task, row]."""
+        J, B = (each[replica, :, : plan.n_inputs] for each in (networks.J, networks.B))
+        bias = networks.bias[replica, :, None]
+        student, _ = system.student.evaluate(J @ rows[:, : J.shape[1]].T + bias[:K])
+        teacher, _ = system.teacher.evaluate(B @ rows[:, : B.shape[1]].T + bias[K:])
+        heads = networks.heads[replica, system.tasks.head]
+        return heads @ student, system.tasks.teacher_outputs @ teacher
+
+    with np.errstate(all="ignore"):
+        for replica in range(records.replicas):
+            x, y = outputs(replica, networks.training_sets[replica % len(networks.training_sets)])
+            noisy = y[chunk.task] + networks.label_noise[replica]
+            records.training_error[replica, time] = system.signal.score(x[chunk.task], noisy).mean()
+            if (test_rows := system.inputs.test_rows) is not None:
+                if not system.inputs.tests_on_training_set:
+                    x, y = outputs(replica, test_rows)
+                records.errors[replica, time] = system.signal.score(x, y).mean(axis=1)

@@ -1,0 +1,1 @@
+"""The Gaussian averages that the theory needs, for given units and a given loss."""

@@ -1,0 +1,209 @@
+"""What every way of computing the averages provides, and the equations that follow from that."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tutee._kernels.compiler import kernel
+from tutee._kernels.jets import Taylor
+from tutee._settings import Array
+from tutee.committee.parts.drift import Constants, packed_size, set_terms, split_terms
+from tutee.committee.parts.layout import Point
+from tutee.committee.parts.machine import Machine
+from tutee.committee.parts.step import Products
+
+
+class Precision(NamedTuple):
+    """How closely the equations are solved, which depends on how good their averages are."""
+
+    loosest: float
+    """The solver's tolerance while the error is large."""
+    tightest: float
+    """Its least tolerance, as the error falls."""
+    rounding: float
+    """A bound on the relative error by which two averages that should be equal may differ."""
+    at_rest: float
+    """A state that is this close to a stable fixed point counts as being on it."""
+    neutral: float
+    """A growth rate below this part of the Jacobian's largest entry counts as zero."""
+    error_share: float = 1e-5
+    """Between its two bounds, the tolerance is this part of the error."""
+    difference_step: float = 1e-5
+    smooth: bool = True
+    """Whether the drift is smooth enough for a solver of high order."""
+    of_change: float = 2e-3
+    """If not, the tolerance for wide networks, as a part of each step's change."""
+
+    def rougher(self) -> "Precision":
+        """Return one whose solutions also show the solver's own error."""
+        return self._replace(
+            loosest=3 * self.loosest, error_share=3 * self.error_share, of_change=3 * self.of_change
+        )
+
+    @classmethod
+    def of(cls, tolerance: float, rounding: float, tightest: float | None = None) -> "Precision":
+        """Return the precision that suits averages that are good to about the tolerance."""
+        return cls(tolerance, tightest or tolerance, rounding, 100 * tolerance, 1e4 * tolerance)
+
+
+ROUNDING_ONLY = Precision.of(1e-11, rounding=1e-15, tightest=3e-14)  # the least that SciPy accepts
+
+
+class Accuracy(NamedTuple):
+    """Upper bounds on relative errors."""
+
+    averages: float = 0.0
+    """In units of the largest average of a kind."""
+    error: float = 0.0
+    """Of the generalisation error, in which the averages largely cancel."""
+
+
+class Means(NamedTuple):
+    """The averages at some points, which lie along a first axis."""
+
+    errors: Array
+    """ε_g in each task."""
+    products: Products
+
+
+class Moments(ABC):
+    """The averages of one machine. Points have one leading axis."""
+
+    precision = ROUNDING_ONLY
+    largest_overlap = 1e6
+    """Fixed points are sought until the overlaps have grown by this factor."""
+    compiled = False
+    """Whether the whole equations are compiled, exact, and quick for 16 states at once."""
+    weak_spots = (
+        "Kinks away from 0, steep bends, fast growth and very long weights are the usual causes."
+    )
+    """The sentence that goes with a poor `accuracy`."""
+    approximation = ""
+    """A word for what is not exact in the drift, such as "sampled"."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.size = packed_size(machine.P, machine.K, machine.task_count)
+
+    @abstractmethod
+    def errors(self, points: Point) -> Array:
+        """Return ε_g against each noiseless teacher: [point, task]."""
+
+    @abstractmethod
+    def means(self, points: Point, task: int) -> Means:
+        """Return the errors, and the mean products while a task is learnt."""
+
+    @abstractmethod
+    def seconds(self) -> float:
+        """Return roughly what one evaluation of `means` costs on one core."""
+
+    def error_seconds(self) -> float:
+        """Return the same for `errors`."""
+        return 2e-8 * self.machine.D**2
+
+    def jitter(self, rate: float, error: float) -> float:
+        """Return roughly by how much sampling makes the drift jump about as the state moves."""
+        return 0.0
+
+    def rougher(self) -> list["Moments"]:
+        """Return variants of an approximation whose results differ by more than its own error."""
+        return []
+
+    def accuracy(self, points: Point, *, learning: bool) -> Accuracy:
+        """Return how far `errors` may be off, and with `learning` the means, beyond rounding.
+
+        What `approximation` names is judged on whole solutions instead.
+        """
+        return Accuracy()
+
+    def terms(self, constants: Constants, rate: float, states: Array) -> Array:
+        """Return the packed `Terms` at each row of the states, as columns."""
+        points, packed = self.machine.layout.unpack(states), np.zeros((len(states), self.size))
+        errors, products = self.means(points, constants.task)
+        products = Products(*map(np.ascontiguousarray, products))
+        _assemble(
+            constants, rate, points, np.ascontiguousarray(errors), products, self.machine.P, packed
+        )
+        return packed.T
+
+    def evaluator(self, constants: Constants) -> Callable[[float, Array], Array]:
+        """Return the function from η and one state to the packed `Terms`, at its quickest."""
+        return lambda rate, state: self.terms(constants, rate, state[None])[:, 0]
+
+
+@kernel
+def _assemble(
+    constants: Constants,
+    rate: float,
+    points: Point,
+    errors: Array,
+    means: Products,
+    size: int,
+    packed: Array,
+) -> None:
+    """Turn the averages at each point into a row of packed terms."""
+    for n in range(len(packed)):
+        terms = split_terms(packed[n], size, means.delta.shape[1])
+        for task in range(len(terms.errors)):
+            terms.errors[task] = errors[n, task]
+        here = Products(means.pull[n], means.squares[n], means.output[n], means.delta[n])
+        set_terms(constants, rate, Point(points.C[n], points.heads[n], points.bias[n]), here, terms)
+
+
+class Scatter(NamedTuple):
+    """What learning from one example does to the state, times N, without decay and noise."""
+
+    mean: Array
+    covariance: Array
+    length_term: Array
+    """The part of the mean of order 1/N, times N: δ_i δ_k is correlated with |ξ|²."""
+
+
+class Expansion(ABC):
+    """What the 1/N theory needs beyond the drift."""
+
+    sampled: bool
+
+    def rougher(self) -> list["Expansion"]:
+        """Return variants on other and fewer points, if its sampling error has no known bound."""
+        return []
+
+    @abstractmethod
+    def along(
+        self,
+        constants: Constants,
+        rate: float,
+        state: Array,
+        directions: Array,
+        *,
+        curves: bool = True,
+    ) -> Taylor:
+        """Return the packed `Terms`, with two derivatives along each column of `directions`.
+
+        Without `curves`, the second derivatives may be wrong.
+        """
+
+    @abstractmethod
+    def scatter(self, constants: Constants, rate: float, state: Array) -> Scatter:
+        """Return the moments of one example's step."""
+
+
+def square_errors(machine: Machine, I2: Array, heads: Array) -> Array:
+    """Return ε_g = ½ Σ s_a s_b ⟨g_a g_b⟩ in each task, given those averages: [point, task]."""
+    signs = (machine.tasks.signs(heads, task) for task in range(machine.task_count))
+    return np.stack([(np.einsum("nab,nb->na", I2, s) * s).sum(axis=-1) / 2 for s in signs], axis=-1)
+
+
+def variances(C: Array) -> Array:
+    """Return the diagonals of a stack of matrices."""
+    return np.diagonal(C, axis1=-2, axis2=-1)
+
+
+def correlations(C: Array) -> tuple[Array, Array]:
+    """Return the standard deviations, and the correlations; a silent unit has none."""
+    deviation = np.sqrt(np.maximum(variances(C), 0))
+    inverse = 1 / np.where(deviation > 0, deviation, np.inf)
+    rho = np.clip(C * inverse[..., None] * inverse[..., None, :], -1, 1)
+    return deviation, np.where(np.eye(C.shape[-1], dtype=bool), 1.0, rho)

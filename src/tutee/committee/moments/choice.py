@@ -1,0 +1,124 @@
+"""Which averages a machine gets. The choice goes by counts of operations, never by the clock."""
+
+import math
+from typing import Literal, TypeAlias
+
+from tutee.committee.moments.base import Expansion, Moments
+from tutee.committee.moments.erf.exact import ErfExpansion, ErfMoments, SampledScatterExpansion
+from tutee.committee.moments.erf.mixture import MIXTURES, MixtureMoments
+from tutee.committee.moments.erf.truncated import CalibratedMoments
+from tutee.committee.moments.expansion import SampledExpansion
+from tutee.committee.moments.pairs import unit_quadruples
+from tutee.committee.moments.points import Draw, gauss_hermite, sobol
+from tutee.committee.moments.polynomial import LinearMoments, SquareMoments
+from tutee.committee.moments.quadrature import Quadrature
+from tutee.committee.moments.relu import ReluMoments
+from tutee.committee.moments.sampled import (
+    AnyLossMoments,
+    PolynomialMoments,
+    SampledReluMoments,
+    SquareLossMoments,
+    polynomial_degree,
+)
+from tutee.committee.parts import units
+from tutee.committee.parts.losses import SquareLoss
+from tutee.committee.parts.machine import Machine
+
+Method: TypeAlias = Literal["auto", "exact", "fast"]
+
+CLOSED_FORMS: dict[type[units.Unit], type[Moments]] = {
+    units.Erf: ErfMoments,
+    units.Relu: ReluMoments,
+    units.Linear: LinearMoments,
+    units.Square: SquareMoments,
+}
+"""For one kind of unit throughout, without biases, under the square loss."""
+
+_PATIENCE = 40.0  # estimated seconds, up to which "auto" stays exact
+_MOST_PRODUCT_POINTS = 2**17
+_MORE_POINTS = {"exact": 8, "auto": 1, "fast": 1}
+
+
+def is_plain(machine: Machine) -> bool:
+    """Tell whether the loss is the square one, and no unit has a bias."""
+    return isinstance(machine.signal, SquareLoss) and not machine.biased
+
+
+def is_erf(machine: Machine) -> bool:
+    """Tell whether this is the machine of Barber, Saad and Sollich, for which all is exact."""
+    return is_plain(machine) and {type(machine.student), type(machine.teacher)} == {units.Erf}
+
+
+def moments_for(machine: Machine, method: Method, evaluations: float) -> Moments:
+    """Return the averages for a solution that takes about so many evaluations."""
+    approximate = _approximate(machine, method)
+    if (exact := _exact(machine, method)) is None:
+        return approximate
+    budgets = {
+        "exact": math.inf,
+        "auto": max(_PATIENCE / max(evaluations, 1e-9), 3 * approximate.seconds()),
+        "fast": 3 * approximate.seconds(),  # its error is estimated from further solutions
+    }
+    return exact if exact.seconds() <= budgets[method] else approximate
+
+
+def _exact(machine: Machine, method: Method) -> Moments | None:
+    unit, alike = machine.student, machine.student is machine.teacher
+    if is_plain(machine) and alike and type(unit) in CLOSED_FORMS:
+        return CLOSED_FORMS[type(unit)](machine)
+    if (degree := polynomial_degree(machine)) and (degree + 1) ** machine.D <= _MOST_PRODUCT_POINTS:
+        return PolynomialMoments(machine, nodes=degree + 1)
+    if not is_plain(machine):
+        return None
+    if {type(unit), type(machine.teacher)} <= MIXTURES.keys():
+        return MixtureMoments(machine)
+    # Quadrature takes seconds even for K = 2, and copes with a kink only at 0.
+    wanted = method == "exact" or type(unit) not in map(type, units.BUILT_IN.values())
+    if alike and wanted and not any(kink.position for kink in unit.kinks):
+        return Quadrature(machine)
+    return None
+
+
+def _widening(machine: Machine) -> float:
+    return 2.0 if (polynomial_degree(machine) or 0) > 3 else 1.0
+
+
+def _approximate(machine: Machine, method: Method) -> Moments:
+    if is_erf(machine):
+        return CalibratedMoments(machine)
+    if is_plain(machine) and {type(machine.student), type(machine.teacher)} == {units.Relu}:
+        return SampledReluMoments(machine, Draw(2**13))
+    if not isinstance(machine.signal, SquareLoss):
+        return AnyLossMoments(machine, Draw(2**15 * _MORE_POINTS[method]))
+    return SquareLossMoments(
+        machine, Draw(2**13 * _MORE_POINTS[method], widening=_widening(machine))
+    )
+
+
+def exact_scatter_seconds(machine: Machine) -> float:
+    """Return the cost of one step of erf's exact 1/N equations, with its share of their sources."""
+    derivatives = 7e-5 + 3e-8 * unit_quadruples(machine) * math.ceil(machine.P / 16)
+    fourth_moments = math.comb(machine.K + 3, 4) * (machine.D * (machine.D + 1) / 2) ** 2
+    return 20 * derivatives + 2 * (3e-4 + 1.5e-8 * fourth_moments * machine.step.squares)
+
+
+def expansion_for(machine: Machine, method: Method) -> Expansion:
+    """Return what the 1/N theory needs."""
+    dimensions = machine.D + bool(machine.step.label_noise)
+    if is_erf(machine):
+        budgets = {"exact": math.inf, "auto": _PATIENCE / 40, "fast": 0.02}  # for each of 40 steps
+        if exact_scatter_seconds(machine) <= budgets[method]:
+            return ErfExpansion(machine)
+        return SampledScatterExpansion(
+            machine, sobol(dimensions, Draw(2**12 if machine.P > 250 else 2**14))
+        )
+    # A step's covariance has twice the degree of δδ, and scores add four.
+    if (degree := polynomial_degree(machine)) and (
+        2 * degree + 1
+    ) ** dimensions <= _MOST_PRODUCT_POINTS:
+        return SampledExpansion(machine, gauss_hermite(dimensions, max(2 * degree + 1, degree + 3)))
+    # A few units under the square loss need fewer points, and their error has a tested bound.
+    easy = not machine.signal.jumps and machine.P <= 30 and _widening(machine) == 1
+    draw = Draw((2**14 if easy else 2**15) * _MORE_POINTS[method], widening=_widening(machine))
+    check = None if easy else sobol(dimensions, draw._replace(count=draw.count // 8, scrambling=1))
+    return SampledExpansion(machine, sobol(dimensions, draw), check)

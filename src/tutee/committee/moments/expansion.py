@@ -1,0 +1,287 @@
+"""What the 1/N theory needs, for any units and loss.
+
+Whatever follows from two units is differentiated exactly, by Price's theorem:
+
+    dk_pq = k_{p+1,q+1} dC_ac + ½ k_{p+2,q} dC_aa + ½ k_{p,q+2} dC_cc + k_{p+1,q} db_a + k_{p,q+1} db_c
+
+The rest is sampled, and differentiated by its scores, so that kinks and jumps do no harm.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from tutee._kernels.compiler import kernel, plain
+from tutee._kernels.jets import Taylor, as_jets
+from tutee._kernels.lanes import LANES
+from tutee._settings import Array
+from tutee.committee.moments import signs
+from tutee.committee.moments.base import Expansion, Scatter
+from tutee.committee.moments.points import Rule
+from tutee.committee.moments.sampled import several
+from tutee.committee.moments.sampling import Likelihood, Sample
+from tutee.committee.moments.two_units import Order, TwoUnits
+from tutee.committee.parts.drift import Constants, packed_size, set_terms, split_terms
+from tutee.committee.parts.layout import Point, unpack
+from tutee.committee.parts.machine import Machine
+from tutee.committee.parts.step import Products, set_learning
+
+_ORDERS = [(p, q) for p in range(7) for q in range(min(p, 6 - p) + 1)]  # the rest are transposes
+_NARROWEST = 0.05  # high derivatives of a narrower field are rounding
+_STRETCH = 0.1
+_NUMBERS_AT_ONCE = 2**18
+
+
+@kernel
+def _assemble_jets(
+    constants: Constants, rate: float, state: Array, errors: Array, means: Products, packed: Array
+) -> None:
+    """Fill in the jets of the packed terms, given those of the state and of the averages."""
+    point = unpack(as_jets(state), constants.places)
+    terms = split_terms(as_jets(packed), len(state), len(means.delta))
+    for task in range(len(errors)):
+        terms.errors[task] = as_jets(errors)[task]
+    products = Products(
+        as_jets(means.pull), as_jets(means.squares), as_jets(means.output), as_jets(means.delta)
+    )
+    set_terms(constants, rate, point, products, terms)
+
+
+def sampled_scatter(
+    machine: Machine, rule: Rule, constants: Constants, rate: float, state: Array
+) -> Scatter:
+    """Return the moments of one example's step over the points of a rule.
+
+    The length term is η² ⟨δ_i δ_k (|ξ|² − N)⟩, which is twice the response of η² ⟨δ_i δ_k⟩ to
+    stretching C.
+    """
+    point, task = machine.layout.unpack(state), constants.task
+    head, places = machine.tasks.head[task], constants.places
+    sample, count = Sample(machine, point, rule), len(rule.weights)
+    mean, second = np.zeros(machine.P), np.zeros((machine.P, machine.P))
+    width = max(_NUMBERS_AT_ONCE // machine.P, 2048)
+    for part in (slice(first, first + width) for first in range(0, count, width)):
+        roots = np.sqrt(rule.weights[part])
+        steps = np.zeros((machine.P, len(roots)))
+        plain(set_learning)(
+            places, constants.step, rate, head, sample.products(point.heads, task, part), steps
+        )
+        steps *= roots
+        mean, second = mean + steps @ roots, second + steps @ steps.T
+
+    wide, narrow = (
+        Sample(machine, point, rule, stretch=1 + change).means(point.heads, task)
+        for change in (_STRETCH, -_STRETCH)
+    )
+    response = Products(*(0 * part for part in wide))._replace(
+        squares=(wide.squares - narrow.squares) / _STRETCH
+    )
+    length_term = np.zeros(machine.P)
+    plain(set_learning)(
+        places, constants.step._replace(squares=1.0), rate, head, response, length_term
+    )
+    return Scatter(mean, second - np.outer(mean, mean), length_term)
+
+
+class SampledExpansion(Expansion):
+    """The expansion over one rule, which has a last dimension for any label noise.
+
+    `check` is a rule of other and fewer points.
+    """
+
+    sampled = True
+
+    def __init__(self, machine: Machine, rule: Rule, check: Rule | None = None) -> None:
+        self._machine, self._rule, self._check = machine, rule, check
+
+    def rougher(self) -> list[Expansion]:
+        return [] if self._check is None else [SampledExpansion(self._machine, self._check)]
+
+    @cached_property
+    def _two_units(self) -> TwoUnits:
+        return TwoUnits(self._machine)
+
+    def scatter(self, constants: Constants, rate: float, state: Array) -> Scatter:
+        return sampled_scatter(self._machine, self._rule, constants, rate, state)
+
+    def along(
+        self,
+        constants: Constants,
+        rate: float,
+        state: Array,
+        directions: Array,
+        *,
+        curves: bool = True,
+    ) -> Taylor:
+        machine, layout = self._machine, self._machine.layout
+        point, origin = layout.unpack(state), layout.unpack(0 * state)
+        change = Point(*(a - b for a, b in zip(layout.unpack(directions.T), origin, strict=True)))
+        errors, means = _Neighbourhood(
+            machine, self._rule, self._two_units, point, change, curves
+        ).means(constants.task)
+        line, groups = Taylor.line(state, directions), []
+        for first in range(0, directions.shape[1], LANES):
+            groups.append(
+                np.zeros((packed_size(machine.P, machine.K, machine.task_count), len(line), LANES))
+            )
+            jets = Products(*(part.jets(first) for part in means))
+            _assemble_jets(constants, rate, line.jets(first), errors.jets(first), jets, groups[-1])
+        return Taylor.from_jets(groups, directions.shape[1])
+
+
+class _Neighbourhood:
+    """The averages at a point, with their derivatives along the first axis of `change`."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        rule: Rule,
+        two_units: TwoUnits,
+        point: Point,
+        change: Point,
+        curves: bool,
+    ) -> None:
+        self._machine, self._rule, self._two_units = machine, rule, two_units
+        self._point, self._change, self._curves = point, change, curves
+        self._C, self._heads, self._bias = (
+            Taylor.line(value, np.moveaxis(slope, 0, -1))
+            for value, slope in zip(point, change, strict=True)
+        )
+        self._floor = 0.0
+
+    def means(self, task: int) -> tuple[Taylor, Products]:
+        """Return the errors and the mean products."""
+        if self._machine.signal.jumps:
+            return self._errors(), self._sampled_products(task)
+        errors, K = self._errors(), self._machine.K
+        # Scores grow without bound in a direction in which the fields hardly vary. Unless ⟨δδ⟩ is
+        # as small, it is differentiated at a C that is blurred there, on which it depends smoothly.
+        mean_square = 2 * max(errors.value[task], 0) + self._machine.step.label_noise**2
+        self._floor = min(0.1 * mean_square, 0.01 * self._point.C.diagonal()[:K].max())
+        return errors, self._square_loss_products(task)
+
+    def _signs(self, task: int) -> Taylor:
+        machine = self._machine
+        slope = np.zeros((machine.D, len(self._change.C)))
+        slope[: machine.K] = -self._heads.slope[machine.tasks.head[task]]
+        return Taylor.line(machine.tasks.signs(self._point.heads, task), slope)
+
+    @cached_property
+    def _table(self) -> dict[Order, Array]:
+        found = self._two_units(several(self._point), _ORDERS, _NARROWEST)[:, 0]
+        lower = dict(zip(_ORDERS, found, strict=True))
+        return {(q, p): k.T for (p, q), k in lower.items()} | lower
+
+    def _kernel(self, p: int, q: int) -> Taylor:
+        """Return k_pq, by applying Price's theorem twice."""
+        dC, db = self._C.slope, self._bias.slope
+        half_variance = np.einsum("aat->at", dC) / 2
+        raises = {(1, 1): dC, (2, 0): half_variance[:, None], (0, 2): half_variance}
+        if db.any():
+            raises |= {(1, 0): db[:, None], (0, 1): db}
+
+        def slope(p: int, q: int) -> Array:
+            return sum(self._table[p + i, q + j][..., None] * by for (i, j), by in raises.items())
+
+        if not self._curves:
+            return Taylor.line(self._table[p, q], slope(p, q))
+        curve = sum(slope(p + i, q + j) * by for (i, j), by in raises.items())
+        return Taylor(self._table[p, q], slope(p, q), curve)
+
+    @cached_property
+    def _output_products(self) -> Taylor:
+        return self._kernel(0, 0)
+
+    def _errors(self) -> Taylor:
+        machine = self._machine
+        if machine.signal.measure == "square":
+            each = [
+                self._output_products.times(s, "ac,c->a").times(s, "a,a->")
+                for s in map(self._signs, range(machine.task_count))
+            ]
+            return Taylor(*(np.stack(part) / 2 for part in zip(*each, strict=True)))
+        if not signs.has_closed_form(machine):
+            return self._scored(self._sample.scores)
+        here = signs.disagreements(machine, several(self._point))[0]
+        step = 1e-2 * max(here.min(), 1e-3) ** 2  # far within the angle's own scale
+        ahead, behind = (
+            signs.disagreements(
+                machine, Point(*(a + d * b for a, b in zip(self._point, self._change, strict=True)))
+            ).T
+            for d in (step, -step)
+        )
+        return Taylor(
+            here, (ahead - behind) / (2 * step), (ahead + behind - 2 * here[:, None]) / step**2
+        )
+
+    def _square_loss_products(self, task: int) -> Products:
+        K, s = self._machine.K, self._signs(task)
+        v = s.map(lambda x: -x[:K])
+
+        def of_students(both: Taylor) -> Taylor:
+            return both.map(lambda x: x[:K])
+
+        through_others = (
+            of_students(self._kernel(1, 1)).times(s, "ic,c->ic").times(self._C, "ic,cb->ib")
+        )
+        bend = of_students(self._kernel(2, 0)).times(s, "ic,c->i")
+        pull = through_others.plus(bend.times(of_students(self._C), "i,ib->ib"))
+        i, k = np.triu_indices(K)
+        pair = np.zeros((K, K), dtype=int)
+        pair[i, k] = pair[k, i] = np.arange(len(i))
+
+        def squares(heads: Array) -> Array:
+            delta = self._sample.deltas(heads, task, self._sample.signal(heads, task))
+            return delta[i] * delta[k]
+
+        return Products(
+            pull=v.times(pull, "i,ib->ib"),
+            squares=self._scored(squares).map(lambda x: x[pair]),
+            output=of_students(self._output_products).times(s, "ic,c->i"),
+            delta=v.times(of_students(self._kernel(1, 0)).times(s, "ic,c->i"), "i,i->i"),
+        )
+
+    def _sampled_products(self, task: int) -> Products:
+        K, D = self._machine.K, self._machine.D
+
+        def flat(heads: Array) -> Array:
+            return np.vstack(
+                [x.reshape(-1, x.shape[-1]) for x in self._sample.products(heads, task)]
+            )
+
+        found, ends = self._scored(flat), np.cumsum([K * D, K * K, K])
+        pull, squares, output, delta = (
+            Taylor(*part) for part in zip(*(np.split(x, ends) for x in found), strict=True)
+        )
+        # The scores keep the fields u fixed, but x = u − b moves with the bias.
+        moved = delta.times(Taylor.line(np.zeros(D), -self._bias.slope), "i,b->ib")
+        pull = pull.map(lambda x: x.reshape(K, D, -1)).plus(moved)
+        return Products(pull, squares.map(lambda x: x.reshape(K, K, -1)), output, delta)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample(self._machine, self._point, self._rule, self._floor)
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return self._sample.likelihood(self._change)
+
+    def _scored(self, values: Callable[[Array], Array]) -> Taylor:
+        """Return the mean of what is a function of the heads at each example.
+
+        No score goes with the heads, so their part is taken by differences.
+        """
+        heads, likelihood = self._point.heads, self._likelihood
+        mean, slope, curve = likelihood.mean(values(heads), curves=self._curves)
+        step = (0.05 if self._machine.signal.jumps else 1e-3) * max(abs(heads).max(), 0.1)
+        for n, change in enumerate(self._change.heads):
+            if (size := abs(change).max() / step) > 1e-9:
+                ahead, behind = values(heads + change / size), values(heads - change / size)
+                pathwise = (ahead - behind) * (size / 2)
+                slope[:, n] += pathwise @ likelihood.weights
+                curve[:, n] += ((ahead + behind) @ likelihood.weights - 2 * mean) * size**2
+                curve[:, n] += (
+                    2 * pathwise @ (likelihood.first[n] @ likelihood.monomials * likelihood.weights)
+                )
+        return Taylor(mean, slope, curve)

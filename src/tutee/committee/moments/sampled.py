@@ -1,0 +1,267 @@
+"""Moments for any units, biases and loss, from fixed points where there is no closed form."""
+
+from abc import abstractmethod
+from functools import cached_property, partial
+
+import numpy as np
+
+from tutee._settings import Array
+from tutee.committee.moments import signs
+from tutee.committee.moments.base import Accuracy, Means, Moments, Precision, square_errors
+from tutee.committee.moments.near_symmetry import respecting_symmetry
+from tutee.committee.moments.points import Draw, Rule, gauss_hermite, sobol
+from tutee.committee.moments.relu import ReluMoments
+from tutee.committee.moments.sampling import Sample
+from tutee.committee.moments.two_units import FINEST, TwoUnits
+from tutee.committee.parts.layout import Point
+from tutee.committee.parts.machine import Machine
+from tutee.committee.parts.step import Products
+from tutee.committee.parts.units import PolynomialUnit
+
+_ROUGHER = 4  # how many times fewer points the estimates of the error use
+_FOR_SIGNS, _FOR_STEERING = Draw(2**14), Draw(2**13)
+_SAMPLED = Precision(
+    loosest=3e-5,
+    tightest=1e-11,
+    rounding=1e-15,
+    at_rest=1e-5,
+    neutral=1e-3,
+    error_share=2e-4,
+    difference_step=1e-3,
+    smooth=False,
+)
+
+
+def single(points: Point, n: int) -> Point:
+    return Point(*(part[n] for part in points))
+
+
+def several(point: Point) -> Point:
+    """Return one point with a leading axis."""
+    return Point(*(part[None] for part in point))
+
+
+def polynomial_degree(machine: Machine) -> int | None:
+    """Return the degree of g′e, if units and signal are polynomials."""
+    student, teacher = machine.student, machine.teacher
+    if machine.signal.jumps or not (
+        isinstance(student, PolynomialUnit) and isinstance(teacher, PolynomialUnit)
+    ):
+        return None
+    degree = student.polynomial.degree()
+    return degree - 1 + max(degree, teacher.polynomial.degree())
+
+
+class SampledMoments(Moments):
+    """What the two kinds share. The error itself is never sampled under the square measure."""
+
+    precision = _SAMPLED
+    approximation = "sampled"
+    weak_spots = "Steep bends, fast growth and very long weights are the usual causes."
+
+    def __init__(self, machine: Machine, draw: Draw) -> None:
+        super().__init__(machine)
+        self.draw = draw
+        self.jumps = machine.signal.jumps or bool(machine.student.kinks)
+        """Whether δ may jump as the fields change."""
+        if self.jumps:
+            self.precision = self.precision._replace(
+                tightest=1e-10, difference_step=2e-2, neutral=3e-3
+            )
+        self._relative_jitter = 0.1 / draw.count**0.5 if self.jumps else 1e-7
+        self._plane = machine.signal.measure == "sign" and signs.has_closed_form(machine)
+        self.samples_errors = machine.signal.measure == "sign" and not self._plane
+        if self.samples_errors:
+            self.weak_spots = "With several units, the chance of a wrong sign is sampled."
+
+    @cached_property
+    def two_units(self) -> TwoUnits:
+        return TwoUnits(self.machine)
+
+    @abstractmethod
+    def _finite_means(self, points: Point, task: int) -> Means:
+        """Return the means at points that are all finite."""
+
+    def means(self, points: Point, task: int) -> Means:
+        machine, count = self.machine, len(points.C)
+        finite = np.isfinite(machine.layout.pack(points)).all(axis=1)
+        if count and finite.all():
+            return self._finite_means(points, task)
+        found = Means(
+            np.full((count, machine.task_count), np.nan),
+            Products.zeros(count, machine.K, machine.D),
+        )
+        found.products.pull[:] = np.nan
+        if finite.any():
+            errors, products = self._finite_means(Point(*(part[finite] for part in points)), task)
+            for whole, part in zip(
+                (found.errors, *found.products), (errors, *products), strict=True
+            ):
+                whole[finite] = part
+        return found
+
+    def errors(self, points: Point) -> Array:
+        if self.samples_errors:
+            return self._sampled_errors(points, _FOR_SIGNS)
+        if self._plane:
+            return signs.disagreements(self.machine, points)
+        (I2,) = self.two_units(points, [(0, 0)])
+        return np.maximum(square_errors(self.machine, I2, points.heads), 0)
+
+    def _sampled_errors(self, points: Point, draw: Draw) -> Array:
+        rule, errors = (
+            sobol(self.machine.D, draw),
+            np.empty((len(points.C), self.machine.task_count)),
+        )
+        for n in range(len(errors)):
+            point = single(points, n)
+            errors[n] = Sample(self.machine, point, rule).scores(point.heads) @ rule.weights
+        return errors
+
+    def accuracy(self, points: Point, *, learning: bool) -> Accuracy:
+        """Compare the errors with those of a longer series, or of other and fewer points."""
+        errors = self.errors(points)
+        if self.samples_errors:
+            rough = (Draw(_FOR_SIGNS.count // 4, scrambling) for scrambling in (1, 2, 3, 4))
+            change = np.max(
+                [abs(self._sampled_errors(points, each) - errors) for each in rough], axis=0
+            )
+            bound = float(np.max(2 * change / np.maximum(errors, 1e-12)))
+            return Accuracy(bound, bound)
+        if self._plane:
+            return Accuracy()
+        (I2,), (finer,) = (
+            each(points, [(0, 0)]) for each in (self.two_units, TwoUnits(self.machine, 1.4))
+        )
+        lost, size = self.two_units.beyond_reach(points), max(abs(finer).max(), 1e-300)
+        change = abs(square_errors(self.machine, I2 - finer, points.heads))
+        of_error = (4 * change + lost * size) / np.maximum(errors, 1e-12 * size)
+        return Accuracy(4 * abs(I2 - finer).max() / size + lost, np.nan_to_num(of_error).max())
+
+    def rougher(self) -> list[Moments]:
+        count = self.draw.count // _ROUGHER
+        return [
+            type(self)(self.machine, self.draw._replace(count=count, scrambling=n))
+            for n in (1, 2, 3)
+        ]
+
+    def seconds(self) -> float:
+        D = self.machine.D
+        return 4e-4 + self.draw.count * D * (1e-8 + 1e-10 * D) + 4e-7 * D * D
+
+    def error_seconds(self) -> float:
+        D = self.machine.D
+        if self.samples_errors:
+            return 2e-8 * _FOR_SIGNS.count * D
+        return 1e-6 if self._plane else 3e-6 * D + 2e-7 * D * D
+
+
+class SquareLossMoments(SampledMoments):
+    """The error and all terms of order η are exact, from two units. Only ⟨δ_i δ_k⟩ is sampled."""
+
+    largest_overlap = float(FINEST**2)
+
+    def rule(self) -> Rule:
+        return sobol(self.machine.D, self.draw)
+
+    def jitter(self, rate: float, error: float) -> float:
+        mean_square = 2 * max(error, 0) + self.machine.step.label_noise**2
+        return rate**2 * mean_square * self._relative_jitter
+
+    def _kernels(self, points: Point) -> Array | list[Array]:
+        """Return k_00, k_10, k_11 and k_20. Of all but the first, the students' rows will do."""
+        return self.two_units(points, [(0, 0), (1, 0), (1, 1), (2, 0)])
+
+    def _finite_means(self, points: Point, task: int) -> Means:
+        machine, K = self.machine, self.machine.K
+        I2, *derivatives = self._kernels(points)
+        k00, k10, k11, k20 = (k[:, :K] for k in (I2, *derivatives))
+        errors, s = (
+            square_errors(machine, I2, points.heads),
+            machine.tasks.signs(points.heads, task),
+        )
+        v, column = -s[:, :K], s[..., None]
+        # Stein's lemma: ⟨δ_i x_b⟩ = v_i Σ_c s_c (k_11 C_cb + k_20 C_ib).
+        pull = v[..., None] * ((k11 * s[:, None]) @ points.C + k20 @ column * points.C[:, :K])
+        mean_squares = 2 * errors[:, task].clip(0)
+        squares = np.array(
+            [self._squares(single(points, n), task, x) for n, x in enumerate(mean_squares)]
+        )
+        return Means(
+            errors, Products(pull, squares, (k00 @ column)[..., 0], v * (k10 @ column)[..., 0])
+        )
+
+    def _squares(self, point: Point, task: int, mean_square: float) -> Array:
+        """Return ⟨δ_i δ_k⟩, given the exact ⟨e²⟩ without noise."""
+        sampled = partial(self._sampled_squares, task=task, mean_square=mean_square)
+        return respecting_symmetry(self.machine, sampled, point, jumps=self.jumps).squares
+
+    def _sampled_squares(self, point: Point, task: int, mean_square: float) -> Products:
+        """The sample only shares ⟨e²⟩ out, so its relative error does not grow as e vanishes."""
+        machine = self.machine
+        sample = Sample(machine, point, self.rule())
+        shares = sample.weights * sample.signal(point.heads, task) ** 2
+        shares *= mean_square / max(shares.sum(), 1e-300)
+        shares += machine.step.label_noise**2 * sample.weights
+        v = point.heads[machine.tasks.head[task]]
+        squares = (sample.slope * shares) @ sample.slope.T * np.outer(v, v)
+        return Products(np.zeros((machine.K, machine.D)), squares, 0 * v, 0 * v)
+
+
+class SampledReluMoments(SquareLossMoments):
+    """ReLU units without biases, whose averages of two have quicker closed forms."""
+
+    def errors(self, points: Point) -> Array:
+        return ReluMoments(self.machine).errors(points)
+
+    def _kernels(self, points: Point) -> list[Array]:
+        closed = ReluMoments(self.machine)
+        k11, k20 = closed.slopes(points.C, self.machine.K)
+        return [closed.products(points.C), 0 * k11, k11, k20]  # k_10 only moves biases
+
+
+class PolynomialMoments(SquareLossMoments):
+    """A few polynomial units, for which a product of Gauss rules is exact."""
+
+    precision = Precision.of(1e-10, rounding=1e-14, tightest=1e-13)
+    approximation = ""
+
+    def __init__(self, machine: Machine, nodes: int) -> None:
+        super().__init__(machine, Draw(nodes**machine.D))
+        self._nodes = nodes
+
+    def rule(self) -> Rule:
+        return gauss_hermite(self.machine.D, self._nodes)
+
+    def rougher(self) -> list[Moments]:
+        return []
+
+    def _squares(self, point: Point, task: int, mean_square: float) -> Array:
+        return self._sampled_squares(point, task, mean_square).squares
+
+
+class AnyLossMoments(SampledMoments):
+    """All the products are sampled."""
+
+    def jitter(self, rate: float, error: float) -> float:
+        return rate * self._relative_jitter
+
+    def _finite_means(self, points: Point, task: int) -> Means:
+        machine = self.machine
+        rule = sobol(machine.D + bool(machine.step.label_noise), self.draw)
+
+        def sampled(point: Point) -> Products:
+            return Sample(machine, point, rule).means(point.heads, task)
+
+        each = (
+            respecting_symmetry(machine, sampled, single(points, n), jumps=self.jumps)
+            for n in range(len(points.C))
+        )
+        products = Products(*map(np.array, zip(*each, strict=True)))
+        # Within the equations a sampled error only steers, so a few points will do.
+        return Means(
+            self._sampled_errors(points, _FOR_STEERING)
+            if self.samples_errors
+            else self.errors(points),
+            products,
+        )

@@ -1,0 +1,1 @@
+"""The things that a user can vary, each with one owner. Solvers and engines ask these."""

@@ -1,0 +1,161 @@
+"""Losses: the error signal e that drives the update, and how a student is scored.
+
+x is the student's output, y the teacher's with its noise, and t = sign y the label.
+"""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from tutee._kernels import functions
+from tutee._kernels.compiler import helper
+from tutee._kernels.lanes import Lanes, convert, splat, where
+from tutee._kernels.plugins import Plugin, Pointer, lanes_at, plugin
+from tutee._settings import Array
+from tutee.committee.parts.formulas import Formula
+
+Measure: TypeAlias = Literal["square", "sign"]
+
+_CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.POINTER(ctypes.c_double)] * 4, ctypes.c_int64)
+
+
+class Signal(ABC):
+    """A loss, by way of its error signal. A subclass needs only `evaluate`."""
+
+    measure: Measure = "square"
+    """What `error` is: the mean of ½(y − x)², or the chance that x and y differ in sign."""
+    jumps = True
+    """Whether e may jump as x or y changes."""
+    jumps_with_output = False
+    """Whether e is known to jump as x passes through 0."""
+    rests_at_solution = False
+    """Whether e is known to vanish where x = y."""
+    nanoseconds = 2000.0
+    """Roughly what the compiled form costs for one example."""
+
+    @abstractmethod
+    def evaluate(self, x: Array, y: Array) -> Array:
+        """Return e for arrays of outputs."""
+
+    def compiled(self) -> Plugin:
+        """Return the form that the engines call, with the arrays x, y and e.
+
+        By default that calls back into Python, which is far slower than compiled code.
+        """
+        return Plugin(ctypes.cast(self._callback, ctypes.c_void_p).value or 0, np.zeros(1))
+
+    @cached_property
+    def _callback(self) -> Pointer:
+        def fill(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
+            for n, value in enumerate(self.evaluate(np.array(x[:count]), np.array(y[:count]))):
+                e[n] = value
+
+        return _CALLBACK(fill)
+
+    def score(self, x: Array, y: Array) -> Array:
+        """Return each example's error. An output of exactly 0 has the wrong sign half the time."""
+        return (y - x) ** 2 / 2 if self.measure == "square" else (1 - np.sign(x) * np.sign(y)) / 2
+
+
+class _BuiltIn(Signal):
+    nanoseconds = 1.0
+
+    @staticmethod
+    @abstractmethod
+    def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
+        """Set e for one group of lanes."""
+
+    def compiled(self) -> Plugin:
+        return plugin(self.in_lanes)
+
+
+@helper
+def _label(y: Lanes) -> Lanes:
+    """Return sign y. As in NumPy it is 0 at 0, and NaN at NaN."""
+    return where(y > 0.0, 1.0, where(y < 0.0, splat(-1.0), y))
+
+
+class SquareLoss(_BuiltIn):
+    """e = y − x."""
+
+    jumps, rests_at_solution = False, True
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return y - x
+
+    @staticmethod
+    def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
+        lanes_at(e, count)[0] = lanes_at(y, count)[0] - lanes_at(x, count)[0]
+
+
+class Logistic(_BuiltIn):
+    """e = t/(1 + exp(tx))."""
+
+    measure = "sign"
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return np.sign(y) * special.expit(-np.sign(y) * x)
+
+    @staticmethod
+    def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
+        t = _label(lanes_at(y, count)[0])
+        margin = convert(t * lanes_at(x, count)[0], np.float32)
+        lanes_at(e, count)[0] = t * convert(functions.sigmoid(-margin), np.float64)
+
+
+class Perceptron(_BuiltIn):
+    """e = t where tx ≤ 0, and otherwise 0."""
+
+    measure = "sign"
+    jumps_with_output = True
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return np.where(np.sign(y) * x > 0, 0.0, np.sign(y))
+
+    @staticmethod
+    def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
+        t = _label(lanes_at(y, count)[0])
+        lanes_at(e, count)[0] = where(t * lanes_at(x, count)[0] > 0.0, 0.0, t)
+
+
+class Hebb(_BuiltIn):
+    """e = t."""
+
+    measure = "sign"
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return np.sign(y) + 0 * x
+
+    @staticmethod
+    def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
+        lanes_at(e, count)[0] = _label(lanes_at(y, count)[0])
+
+
+class OwnSignal(Signal):
+    """A user's formula, which is compiled, or a function of two arrays, which is called back."""
+
+    def __init__(self, function: Callable[[Array, Array], Array], measure: Measure) -> None:
+        self._function, self.measure = function, measure
+        if isinstance(function, Formula):
+            self.nanoseconds = 30.0
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return self._function(x, y)
+
+    def compiled(self) -> Plugin:
+        function = self._function
+        return function.compiled() if isinstance(function, Formula) else super().compiled()
+
+
+BUILT_IN: dict[str, Signal] = {
+    "square": SquareLoss(),
+    "logistic": Logistic(),
+    "perceptron": Perceptron(),
+    "hebb": Hebb(),
+}
+"""By the names that `loss` takes."""

@@ -1,0 +1,243 @@
+"""Hidden units: the activation g, its derivative, and what follows from them."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import HermiteE, Polynomial
+from scipy import special
+
+from tutee._kernels import functions
+from tutee._kernels.lanes import LANES, convert, splat, where
+from tutee._kernels.plugins import Plugin, Pointer, call_from_python, lanes_at, plugin
+from tutee._settings import Array
+from tutee.committee.parts import tables
+from tutee.committee.parts.tables import Kink
+
+_SLOPE_AT_ZERO = math.sqrt(2 / math.pi)  # of erf(u/√2)
+
+
+class Unit(ABC):
+    """An activation. A subclass needs only `evaluate`; the rest is found from that.
+
+    The engines then read a table of it. To be faster, override `compiled`.
+    """
+
+    @abstractmethod
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        """Return g(u) and g′(u), in full precision, for an array of any shape."""
+
+    def compiled(self) -> Plugin:
+        """Return the form that the engines call, with the arrays u, g and g′."""
+        return plugin(tables.look_up_plugin, self.table)
+
+    def evaluate_quickly(self, u: Array) -> tuple[Array, Array]:
+        """Return g and g′ as the engines compute them, if the fields fill whole lanes."""
+        if u.size % LANES:
+            return self.evaluate(u)
+        g, slope = np.empty((2, *u.shape))
+        call_from_python(self.compiled(), u.ravel(), g.ravel(), slope.ravel())
+        return g, slope
+
+    @cached_property
+    def table(self) -> Array:
+        with np.errstate(all="ignore"):
+            return tables.tabulate(*self.evaluate(tables.sample_points()), self.kinks)
+
+    @cached_property
+    def kinks(self) -> tuple[Kink, ...]:
+        """Where g′ jumps, and by how much."""
+        with np.errstate(all="ignore"):
+            values, _ = self.evaluate(tables.sample_points())
+            return tables.find_kinks(lambda u: self.evaluate(u)[0], values)
+
+    @cached_property
+    def parity(self) -> int:
+        """p in g(−u) = p·g(u): −1 for an odd g, 1 for an even one, and otherwise 0."""
+        (g, mirrored), _ = self.evaluate(np.outer([1, -1], np.linspace(0, 8, 99)))
+        return next((p for p in (-1, 1) if abs(mirrored - p * g).max() < 1e-12), 0)
+
+    def first_not_finite(self) -> float | None:
+        """Return the u nearest to 0 at which g or g′ is not finite, if there is one."""
+        return tables.first_not_finite(self.table)
+
+    def describe(self) -> str:
+        """Return what stands for the unit in a provenance, and in the key of a sweep's point."""
+        digest = hashlib.sha256(self.table.data).hexdigest()[:16]
+        return f"<{type(self).__qualname__}, table {digest}>"
+
+
+class Tabulated(Unit):
+    """A user's function, which is known only by its table."""
+
+    def __init__(self, values: Array, slopes: Array, kinks: tuple[Kink, ...]) -> None:
+        self.kinks, self.table = kinks, tables.tabulate(values, slopes, kinks)
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        return tables.look_up(self.table, u)
+
+
+class _BuiltIn(Unit):
+    """A unit that is finite everywhere, and is compiled from `in_lanes`.
+
+    Transcendental functions are computed in float32 there.
+    """
+
+    kinks: tuple[Kink, ...] = ()
+
+    @staticmethod
+    @abstractmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        """Set g and g′ for `count` values of u."""
+
+    def compiled(self) -> Plugin:
+        return plugin(self.in_lanes)
+
+    def first_not_finite(self) -> None:
+        return None
+
+
+class Erf(_BuiltIn):
+    """g(u) = erf(u/√2)."""
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        return special.erf(u / math.sqrt(2)), _SLOPE_AT_ZERO * np.exp(-u * u / 2)
+
+    @staticmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
+        for n in range(len(u)):
+            value, bell = functions.erf_and_bell(convert(u[n], np.float32))
+            g[n], slope[n] = convert(value, np.float64), convert(bell, np.float64) * _SLOPE_AT_ZERO
+
+
+class Relu(_BuiltIn):
+    """g(u) = max(u, 0), with g′(0) = 0."""
+
+    kinks = (Kink(position=0.0, jump=1.0),)
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        return np.maximum(u, 0), (u > 0).astype(float)
+
+    @staticmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
+        for n in range(len(u)):
+            g[n], slope[n] = max(u[n], 0.0), where(u[n] > 0.0, splat(1.0), 0.0)
+
+
+class Tanh(_BuiltIn):
+    """g(u) = tanh u."""
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        g = np.tanh(u)
+        return g, 1 - g * g
+
+    @staticmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
+        for n in range(len(u)):
+            value = convert(functions.tanh(convert(u[n], np.float32)), np.float64)
+            g[n], slope[n] = value, 1.0 - value * value
+
+
+class Gelu(_BuiltIn):
+    """g(u) = u Φ(u), with Φ the normal distribution function."""
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        below = special.ndtr(u)
+        return u * below, below + u * np.exp(-u * u / 2) * (_SLOPE_AT_ZERO / 2)
+
+    @staticmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
+        for n in range(len(u)):
+            value, bell = functions.erf_and_bell(convert(u[n], np.float32))
+            below = 0.5 + 0.5 * convert(value, np.float64)
+            g[n] = u[n] * below
+            slope[n] = below + u[n] * convert(bell, np.float64) * (_SLOPE_AT_ZERO / 2)
+
+
+class Softplus(_BuiltIn):
+    """g(u) = ln(1 + e^u)."""
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        small = np.exp(-abs(u))
+        return np.maximum(u, 0) + np.log1p(small), np.where(u > 0, 1, small) / (1 + small)
+
+    @staticmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
+        for n in range(len(u)):
+            single = convert(u[n], np.float32)
+            small = functions.exp(-abs(single))
+            g[n] = max(u[n], 0.0) + convert(functions.log(1.0 + small), np.float64)
+            slope[n] = convert(where(single > 0.0, 1.0, small) / (1.0 + small), np.float64)
+
+
+class PolynomialUnit(_BuiltIn):
+    """g(u) = Σ c_n uⁿ, for the coefficients c_0, c_1, …"""
+
+    def __init__(self, *coefficients: float) -> None:
+        self.polynomial = Polynomial(coefficients)
+
+    def evaluate(self, u: Array) -> tuple[Array, Array]:
+        *lower, highest = self.polynomial.coef
+        g, slope = np.full_like(u, highest, float), np.zeros_like(u, float)
+        for coefficient in reversed(lower):
+            g, slope = g * u + coefficient, slope * u + g
+        return g, slope
+
+    def compiled(self) -> Plugin:
+        return plugin(
+            self.in_lanes, np.append(self.polynomial.degree(), self.polynomial.coef[::-1])
+        )
+
+    @staticmethod
+    def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
+        """The constants are the degree, and then the coefficients from the highest down."""
+        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
+        for n in range(len(u)):
+            value, derivative = splat(constants[1]), splat(0.0)
+            for power in range(int(constants[0])):
+                value, derivative = value * u[n] + constants[2 + power], derivative * u[n] + value
+            g[n], slope[n] = value, derivative
+
+
+class Linear(PolynomialUnit):
+    """g(u) = u."""
+
+    def __init__(self) -> None:
+        super().__init__(0, 1)
+
+
+class Square(PolynomialUnit):
+    """g(u) = u²."""
+
+    def __init__(self) -> None:
+        super().__init__(0, 0, 1)
+
+
+class Hermite(PolynomialUnit):
+    """g(u) = He_n(u)/√n!, which has variance 1 for a standard normal u."""
+
+    def __init__(self, degree: int) -> None:
+        series = HermiteE.basis(degree).convert(kind=Polynomial)
+        super().__init__(*series.coef / math.sqrt(math.factorial(degree)))
+
+
+BUILT_IN: dict[str, Unit] = {
+    "erf": Erf(),
+    "relu": Relu(),
+    "tanh": Tanh(),
+    "linear": Linear(),
+    "square": Square(),
+    "gelu": Gelu(),
+    "softplus": Softplus(),
+    "he2": Hermite(2),
+    "he3": Hermite(3),
+    "he4": Hermite(4),
+}
+"""By the names that `activation` takes."""

@@ -1,0 +1,63 @@
+"""How far a solution with sampled or truncated averages may be from the true one.
+
+It is solved again with rougher averages. Their own errors are several times larger, so the largest
+change so far, with a margin, bounds the error of the first solution.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tutee._progress import Progress
+from tutee._settings import Array
+from tutee.committee.system import System
+from tutee.committee.theory import limit
+
+MARGIN = 2.5
+_TIMES = 48  # beside those that are asked for: the difference can pass through zero
+_LEAST = 5e-4
+_SMALLEST_ERROR = 1e-9  # below it, differences are not taken relative to the error
+
+
+class Bound(NamedTuple):
+    """An upper bound on the relative error of ε_g, which never falls with time."""
+
+    alpha: Array
+    relative: Array
+
+    def at(self, alpha: Array) -> Array:
+        return np.interp(alpha, self.alpha, self.relative)
+
+
+def times_to_check(alpha: Array) -> Array:
+    """Return the requested times, and others up to the last."""
+    return np.union1d(alpha, alpha[-1] * np.linspace(0, 1, _TIMES) ** 2)
+
+
+def current_errors(system: System, alpha: Array, states: Array) -> Array:
+    """Return ε_g in the task at hand. It is inf or NaN where a state is."""
+    errors, known = states[:, 0].copy(), np.isfinite(states).all(axis=1)
+    found = system.moments.errors(system.layout.unpack(states[known]))
+    errors[known] = found[np.arange(len(found)), system.timeline.tasks(alpha[known])]
+    return errors
+
+
+def error_bound(system: System, alpha: Array, states: Array, bar: Progress) -> Bound:
+    """Return the bound, given the system's own states at `times_to_check`."""
+    errors, change = current_errors(system, alpha, states), np.zeros(len(alpha))
+    for moments in system.moments.rougher():
+        moments.precision = moments.precision.rougher()
+        rough = system.variant(moments=moments)
+
+        def solution(rough: System = rough) -> Iterator[limit.Step]:
+            for step in limit.steps(rough, alpha[-1]):
+                bar.pulse()
+                yield step
+
+        others, _ = limit.states_at(alpha, solution(), system.P)
+        other = current_errors(system, alpha, others)
+        relative = abs(other - errors) / np.maximum(np.minimum(errors, other), _SMALLEST_ERROR)
+        change = np.maximum(change, np.nan_to_num(relative, nan=np.inf, posinf=np.inf))
+    change[~np.isfinite(errors)] = 0  # nothing is claimed there
+    return Bound(alpha, _LEAST + MARGIN * np.maximum.accumulate(change))

@@ -1,0 +1,118 @@
+"""What the ways of following the corrections share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from tutee._settings import Array
+from tutee.committee.parts.schedule import Stage
+from tutee.committee.parts.step import BY_GRADIENT
+from tutee.committee.system import System
+from tutee.committee.theory.equations import Equations
+from tutee.committee.theory.limit import Path
+from tutee.committee.theory.sources import starting_covariance
+
+SMALLEST_RESOLVED_ERROR = 1e-9
+"""Below it, rounding in the state spoils the ratio of the error's shift to the error."""
+
+
+class Correction(NamedTuple):
+    """The corrections at one time, before division by N."""
+
+    mean: Array
+    covariance: Array
+    """S, or where that is never formed, its diagonal."""
+    errors: Array
+    """ε⁰ in each task; the next three go with it."""
+    error_shifts: Array
+    error_variances: Array
+    error_slopes: Array
+    drift: Array
+
+
+class Span(NamedTuple):
+    """One step of the solver. `at` is valid until the next span is asked for."""
+
+    start: float
+    stop: float
+    task: int
+    at: Callable[[float], Correction]
+
+
+@dataclass
+class Fluctuation:
+    """What is carried along the path."""
+
+    spread: Array
+    """S, or what stands for it."""
+    mean: Array
+    """m."""
+
+
+class Follower(ABC):
+    """Follows the fluctuation through one stage."""
+
+    shift_accuracy = 0.0
+    """A bound on the error of the error's shift, in units of the larger of that shift and ε/N."""
+
+    def __init__(self, system: System, stage: Stage, path: Path, pulse: Callable[[], None]) -> None:
+        self.system, self.stage, self.path = system, stage, path
+        self.equations = Equations(system, stage)
+        self.pulse = pulse
+        """To be called now and then during long work."""
+
+    def initial(self) -> Fluctuation:
+        """Return the fluctuation at α = 0."""
+        return Fluctuation(starting_covariance(self.system), np.zeros(self.system.P))
+
+    @abstractmethod
+    def spans(self, start: float, stop: float, now: Fluctuation) -> Iterator[Span]:
+        """Yield spans through an interval in which the drift is smooth, and keep `now` up to date."""
+
+    def symmetric(self, S: Array) -> Array:
+        """Return S made symmetric, and with each twin's entries taken from its leader."""
+        twinned = self.system.twinned
+        return twinned(twinned((S + S.T) / 2).T)
+
+    def correction(self, alpha: float, now: Fluctuation) -> Correction:
+        """The error's shift is m·∇ε + ½ (S:∂²) ε, and its variance ∇εᵀ S ∇ε."""
+        S, m = self.symmetric(now.spread), self.system.twinned(now.mean)
+        value, gradient, curvature = self.equations.expand(alpha, self.path(alpha), S)
+        slopes = gradient.errors
+        shifts, variances = slopes @ m + curvature.errors / 2, (slopes @ S * slopes).sum(axis=1)
+        return Correction(m, S, value.errors, shifts, variances, slopes @ value.drift, value.drift)
+
+    def _growth(self, alpha: float) -> Array:
+        return self.equations.at(alpha, self.path(alpha)).growth
+
+    def kinks(self, stop: float) -> list[float]:
+        """Return the times at which the gradient rule's |dQ_ii/dτ| passes through zero."""
+        if self.system.step.adaptive != BY_GRADIENT:
+            return []
+        start = self.stage.start
+        times = [start, *(t for t in self.path.ends if start < t < stop), stop]
+        values = np.array([self._growth(t) for t in times])
+        crossed = (values[:-1] * values[1:] < 0) & (abs(values[:-1] - values[1:]) > 1e-9)
+        roots = {
+            brentq(lambda alpha, i=i: self._growth(alpha)[i], times[n], times[n + 1])
+            for n, i in np.argwhere(crossed)
+        }
+        return sorted(roots - {start, stop})
+
+    def jump_at_kink(self, alpha: float, now: Fluctuation) -> Array:
+        """Return what m gains while the ensemble straddles a zero of x = dQ_ii/dτ.
+
+        The mean of |x| exceeds |mean x| by an amount whose integral is Var(x)/|dx/dα|.
+        """
+        S, state, step = self.symmetric(now.spread), self.path(alpha), self.system.step
+        value, gradient, _ = self.equations.expand(alpha, state, S)
+        slope = gradient.growth[abs(value.growth).argmin()]
+        excess = slope @ S @ slope / abs(slope @ value.drift)
+        # β is inversely proportional to Σ|x|, so the response to Σ|x| is that to β.
+        steeper = Equations(self.system, self.stage, step._replace(beta=step.beta * (1 + 1e-6)))
+        response = (steeper.at(alpha, state).drift - value.drift) / 1e-6
+        return -response * excess / max(abs(value.growth).sum(), 1e-7)

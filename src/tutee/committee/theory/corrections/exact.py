@@ -1,0 +1,143 @@
+"""The corrections to a tolerance of 1e-11, for sources and derivatives that are exact."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.integrate import DOP853
+
+from tutee._settings import Array
+from tutee.committee.parts.step import CONSTANT
+from tutee.committee.theory.corrections.base import (
+    SMALLEST_RESOLVED_ERROR,
+    Correction,
+    Fluctuation,
+    Follower,
+    Span,
+)
+from tutee.committee.theory.limit import Breakdown
+from tutee.committee.theory.sources import sources
+
+_TOLERANCE = 1e-11
+_NODES = chebyshev.chebpts2(17)
+_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
+
+
+class ExactFollower(Follower):
+    """The solver's vector y holds a matrix by rows, and then a vector: S and m, or Γ and H."""
+
+    @property
+    def scale(self) -> float:
+        step = self.system.step
+        return max(self.stage.highest_rate, step.output_rate, step.synaptic_noise)
+
+    def _unpacked(self, y: Array) -> Fluctuation:
+        P = self.system.P
+        return Fluctuation(y[: P * P].reshape(P, P), y[P * P :])
+
+    def _split(self, y: Array) -> tuple[Array, Array]:
+        parts = self._unpacked(y)
+        return self.symmetric(parts.spread), self.system.twinned(parts.mean)
+
+    def _interpolated(self, solution: Callable[[float], Array], alpha: float) -> Correction:
+        return self.correction(alpha, self._unpacked(solution(alpha)))
+
+    def _slope(self, alpha: float, y: Array, driven: Array) -> Array:
+        if not np.isfinite(y).all():
+            return y  # a trial step that the solver will reject
+        S, m = self._split(y)
+        Gamma, H = self._split(driven)
+        state = self.path(alpha)
+        value, gradient, curvature = self.equations.expand(alpha, state, S)
+        L, LS = gradient.drift, gradient.drift @ S
+        change = L @ value.drift + self._explicit_change(alpha, state)
+        dm = L @ m + (curvature.drift - change) / 2 + H + value.shrinkage
+        return np.concatenate([(LS + LS.T + Gamma).ravel(), dm])
+
+    def _explicit_change(self, alpha: float, state: Array) -> Array | float:
+        """Return ∂f/∂α, which a schedule causes."""
+        stage = self.stage
+        if stage.steady:
+            return 0.0
+        step = 1e-7 * (stage.stop - stage.start)
+        before, after = max(alpha - step, stage.start), min(alpha + step, stage.stop)
+        rise = self.equations.at(after, state).drift - self.equations.at(before, state).drift
+        return rise / (after - before)
+
+    def spans(self, start: float, stop: float, now: Fluctuation) -> Iterator[Span]:
+        y, step = np.concatenate([now.spread.ravel(), now.mean]), None
+        for first, last, panel in self._panels(start, stop):
+            solver = DOP853(
+                lambda alpha, y, panel=panel: self._slope(alpha, y, panel(alpha)),
+                first,
+                y.copy(),
+                last,
+                rtol=_TOLERANCE,
+                atol=self._allowance(first, y),
+                first_step=step and min(step, last - first),
+            )
+            while solver.status == "running":
+                solver.atol, step = self._allowance(solver.t, y), solver.h_abs
+                solver.step()
+                if solver.status == "failed":
+                    raise Breakdown(solver.t, diverged=False)
+                y, task = solver.y, self.stage.task
+                reached = self._unpacked(y.copy())
+                now.spread, now.mean = reached.spread, reached.mean
+                yield Span(
+                    solver.t_old, solver.t, task, partial(self._interpolated, solver.dense_output())
+                )
+                if solver.t < stop and self._stationary(solver.t, y, solver.f):
+                    yield Span(solver.t, stop, task, partial(self.correction, now=now))
+                    return
+
+    def _stationary(self, alpha: float, y: Array, slope: Array) -> bool:
+        """Tell whether the limit has come to rest, and the corrections have too."""
+        still = abs(slope).max() <= 10 * _TOLERANCE * self.scale * abs(y).max()
+        return still and self.stage.steady and self.path.step_at(alpha).resting
+
+    def _allowance(self, alpha: float, y: Array) -> float:
+        """Errors count against the largest entry: rounding leaks from it into all the others."""
+        tolerance = _TOLERANCE
+        if self.system.step.adaptive != CONSTANT:
+            error = self.equations.at(alpha, self.path(alpha)).errors[self.stage.task]
+            tolerance = max(tolerance, 1e-13 / max(error, SMALLEST_RESOLVED_ERROR))
+        return tolerance * (abs(y).max() + 1e-5 * self.scale + 1e-100)
+
+    def _panels(
+        self, start: float, stop: float
+    ) -> Iterator[tuple[float, float, Callable[[float], Array]]]:
+        """Yield intervals with Chebyshev interpolants of (Γ, H), which are dear but smooth."""
+
+        def packed(alpha: float) -> Array:
+            state, rate = self.path(alpha), self.stage.rate(alpha)
+            Gamma, H = sources(self.system, state, self.stage.task, rate)
+            return np.concatenate([Gamma.ravel(), H])
+
+        def path_step(alpha: float) -> float:
+            step = self.path.step_at(np.nextafter(alpha, np.inf))
+            return step.stop - step.start
+
+        width, left = (
+            16 * max(path_step(start), path_step(start + path_step(start))),
+            packed(start),
+        )
+        while start < stop:
+            end = stop if start + 1.2 * width > stop else start + width
+            middle, half = (start + end) / 2, (end - start) / 2
+            values = np.array([left, *(packed(middle + half * x) for x in _NODES[1:])])
+            series = _TO_COEFFICIENTS @ values
+            allowed = 3e-8 * abs(values).max(axis=1).min() + 1e-12 * self.scale**2 + 1e-100
+            excess = abs(series[-2:]).max() / allowed
+            width = 2 * half * np.clip(0.85 * max(excess, 1e-9) ** (-1 / 12), 0.3, 3)
+            if excess > 1 and 2 * half > path_step(start):
+                width = min(width, 1.6 * half)  # short enough not to be stretched to `stop` again
+                continue
+
+            def curve(alpha: float, c: Array = series, m: float = middle, h: float = half) -> Array:
+                angle = np.arccos(min(max((alpha - m) / h, -1), 1))
+                return np.cos(np.arange(len(c)) * angle) @ c
+
+            yield start, end, curve
+            start, left, width = end, values[-1], max(width, path_step(end))

@@ -1,0 +1,75 @@
+"""Times at which dear quantities are computed, and interpolation between them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from tutee._settings import Array
+from tutee.committee.theory.corrections.base import Correction, Follower, Span
+from tutee.committee.theory.runge_kutta import natural_step
+
+# From one node to the next, at most this much of a change in each.
+_LOG_TIME, _STATE, _LOG_ERROR, _RATE = 0.3, 0.12, 0.4, 0.2
+_NEAREST = 6
+
+
+def node_times(follower: Follower, start: float, stop: float) -> Array:
+    """Return at least four times from `start` to `stop`, closer where the limit changes faster."""
+    system, stage, path = follower.system, follower.stage, follower.path
+    unit, ends = natural_step(system, stage), np.array(path.ends)
+    fine = start + np.geomspace(unit, stop - start + unit, 33) - unit
+    fine = np.unique([start, stop, *fine[1:-1], *ends[(start < ends) & (ends < stop)]])
+    states = np.array([path(alpha) for alpha in fine])
+    errors = system.moments.errors(system.layout.unpack(states))[:, stage.task]
+    size = np.maximum(abs(states[1:]).max(axis=1), 0.5)
+    changes = [
+        np.diff(np.log(fine - start + unit)) / _LOG_TIME,
+        abs(np.diff(states, axis=0)).max(axis=1) / size / _STATE,
+        -np.diff(np.log(errors + 1e-12)) / _LOG_ERROR,
+        abs(np.diff(stage.rates(fine))) / max(stage.highest_rate, 1e-300) / _RATE,
+    ]
+    distance = np.append(0, np.cumsum(np.max(changes, axis=0)))
+    return np.interp(np.linspace(0, distance[-1], max(4, 2 + int(distance[-1]))), distance, fine)
+
+
+class Grid:
+    """Interpolation between some times. It works in ln(α − start + a natural step)."""
+
+    def __init__(self, follower: Follower, times: Array) -> None:
+        self._origin = times[0] - natural_step(follower.system, follower.stage)
+        self._places = np.log(times - self._origin).tolist()
+
+    def __call__(self, values: Callable[[int], Array], alpha: float) -> Array:
+        """Return the polynomial through the values at the nearest times, which go by number."""
+        x, places = math.log(alpha - self._origin), self._places
+        first = max(min(bisect_left(places, x) - _NEAREST // 2, len(places) - _NEAREST), 0)
+        near = places[first : first + _NEAREST]
+        total: Array = np.zeros(())
+        for number, own in enumerate(near, first):
+            weight = math.prod((x - other) / (own - other) for other in near if other != own)
+            total = total + weight * values(number)
+        return total
+
+
+def spans_through(follower: Follower, times: Array, found: Sequence[Correction]) -> Iterator[Span]:
+    """Yield spans that interpolate corrections at some times. The errors themselves are exact."""
+    system, grid = follower.system, Grid(follower, times)
+
+    def at(alpha: float) -> Correction:
+        parts = (grid(column.__getitem__, alpha) for column in zip(*found, strict=True))
+        errors = system.moments.errors(system.layout.unpack(follower.path(alpha)[None]))[0]
+        smooth = Correction(*parts)._replace(errors=errors)
+        # A variance falls by large factors, so where it never vanishes its logarithm is smoother.
+        with np.errstate(all="ignore"):
+            logarithm = grid(lambda n: np.log(found[n].error_variances), alpha)
+        return smooth._replace(
+            error_variances=np.where(
+                np.isfinite(logarithm), np.exp(logarithm), smooth.error_variances
+            )
+        )
+
+    for start, stop in pairwise(times.tolist()):
+        yield Span(start, stop, follower.stage.task, at)

@@ -1,0 +1,176 @@
+"""The corrections from sampled sources, which are computed at a few nodes and interpolated.
+
+S is solved first, and then m, which needs (S:∂²)f. The term −½ df/dα is taken in by solving for
+m + f/2 instead, which leaves −½ L f, and no derivative of the schedule.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tutee._settings import Array
+from tutee.committee.parts.drift import Terms
+from tutee.committee.theory.corrections.base import Correction, Fluctuation, Follower, Span
+from tutee.committee.theory.corrections.grid import Grid, node_times, spans_through
+from tutee.committee.theory.limit import Breakdown
+from tutee.committee.theory.sources import sources
+
+_STEP = 0.55  # in units of the fastest relaxation time; S relaxes twice as fast
+_GROWTH = 1.6  # of S, between two evaluations of (S:∂²)f
+_LARGEST_VARIANCE = 1e13
+_MOST_DIRECTIONS, _PROBES = 64, 32
+_INSIDE = 1e-6  # of an interval: at its ends the drift may have a kink
+
+
+class _Node(NamedTuple):
+    """All that does not depend on S."""
+
+    value: Terms
+    gradient: Terms
+    covariance: Array
+    shift: Array
+    fastest_rate: float
+
+
+def _runge_kutta(
+    slope: Callable[[float, Array], Array], alpha: float, y: Array, step: float
+) -> Array:
+    first = slope(alpha, y)
+    second = slope(alpha + step / 2, y + step / 2 * first)
+    third = slope(alpha + step / 2, y + step / 2 * second)
+    return y + step / 6 * (first + 2 * (second + third) + slope(alpha + step, y + step * third))
+
+
+def _spectral_radius(L: Array) -> float:
+    """Estimate it by the power method."""
+    vector, growth = np.random.default_rng(0).standard_normal(len(L)), []
+    for _ in range(16):
+        vector = L @ vector / (np.linalg.norm(vector) + 1e-300)
+        growth.append(float(np.linalg.norm(vector)))
+    return max(growth[8:])
+
+
+class NodeFollower(Follower):
+    """Its cost grows as K⁶, and its memory as K⁴."""
+
+    shift_accuracy = 0.15
+
+    def _node(self, alpha: float) -> _Node:
+        state, split = self.path(alpha), self.equations.split
+        expanded = self.equations.along(alpha, state, np.eye(len(state)), curves=False)
+        gradient = split(expanded.slope)
+        covariance, shift = sources(self.system, state, self.stage.task, self.stage.rate(alpha))
+        if not (np.isfinite(gradient.drift).all() and np.isfinite(covariance).all()):
+            raise Breakdown(alpha, diverged=False)
+        value = self.equations.at(alpha, state)
+        return _Node(value, gradient, covariance, shift, _spectral_radius(gradient.drift))
+
+    def _curvature(self, alpha: float, S: Array) -> Terms:
+        """Return S:∂² of the terms. A large S is stood in for by random vectors of that covariance."""
+        if len(S) <= _MOST_DIRECTIONS:
+            weights, directions = np.linalg.eigh(S)
+        else:
+            factor, order, rank, _ = lapack.dpstrf(S, lower=True)
+            signs = np.random.default_rng(np.float64(alpha).view(np.uint64)).choice(
+                [-1.0, 1.0], (rank, _PROBES)
+            )
+            weights, directions = np.full(_PROBES, 1 / _PROBES), np.zeros((len(S), _PROBES))
+            directions[order - 1] = np.tril(factor)[:, :rank] @ signs
+        return self.equations.split(
+            self.equations.along(alpha, self.path(alpha), directions).curve @ weights
+        )
+
+    def correction(self, alpha: float, now: Fluctuation) -> Correction:
+        return self._correction(self._node(alpha), self._curvature(alpha, now.spread), now)
+
+    def _correction(self, node: _Node, curvature: Terms, now: Fluctuation) -> Correction:
+        S, m, slopes, drift = (
+            now.spread,
+            self.system.twinned(now.mean),
+            node.gradient.errors,
+            node.value.drift,
+        )
+        shifts, variances = slopes @ m + curvature.errors / 2, (slopes @ S * slopes).sum(axis=1)
+        return Correction(m, S, node.value.errors, shifts, variances, slopes @ drift, drift)
+
+    def spans(self, start: float, stop: float, now: Fluctuation) -> Iterator[Span]:
+        if stop <= start:
+            return
+        times, margin = node_times(self, start, stop), _INSIDE * min(stop - start, 1)
+
+        def inside(alpha: float) -> float:
+            return min(max(alpha, start + margin), stop - margin)
+
+        @cache
+        def node(alpha: float) -> _Node:
+            self.pulse()
+            return self._node(inside(alpha))
+
+        def steps(first: float, last: float) -> list[float]:
+            fastest = max(node(first).fastest_rate, node(last).fastest_rate)
+            return np.linspace(
+                first, last, 1 + max(1, math.ceil((last - first) * fastest / _STEP))
+            ).tolist()
+
+        spreads = self._spreads(times, node, steps, now.spread)
+        kept = np.array(list(spreads))
+        between = Grid(self, kept)
+        nodes = [node(alpha) for alpha in spreads]
+        curvatures = [self._curvature(inside(alpha), S) for alpha, S in spreads.items()]
+        forcings = [
+            (curvature.drift - each.gradient.drift @ each.value.drift) / 2
+            + each.shift
+            + each.value.shrinkage
+            for each, curvature in zip(nodes, curvatures, strict=True)
+        ]
+
+        def slope(alpha: float, shifted: Array) -> Array:
+            return between(lambda n: nodes[n].gradient.drift @ shifted + forcings[n], alpha)
+
+        shifted, found = now.mean + nodes[0].value.drift / 2, []
+        for n, (alpha, S) in enumerate(spreads.items()):
+            for first, last in pairwise(steps(kept[n - 1], alpha) if n else ()):
+                shifted = self.system.twinned(_runge_kutta(slope, first, shifted, last - first))
+            now.spread, now.mean = S, shifted - nodes[n].value.drift / 2
+            found.append(self._correction(nodes[n], curvatures[n], now))
+        yield from spans_through(self, kept, found)
+        if kept[-1] < stop:
+            raise Breakdown(kept[-1], diverged=True)
+
+    def _spreads(
+        self,
+        times: Array,
+        node: Callable[[float], _Node],
+        steps: Callable[[float, float], list[float]],
+        S: Array,
+    ) -> dict[float, Array]:
+        """Return S at the nodes, and between them wherever it grows quickly, until it is huge."""
+
+        between = Grid(self, times)
+
+        @lru_cache(maxsize=2)
+        def coefficients(alpha: float) -> tuple[Array, Array]:
+            L = between(lambda n: node(times[n]).gradient.drift, alpha)
+            return L, between(lambda n: node(times[n]).covariance, alpha)
+
+        def slope(alpha: float, S: Array) -> Array:
+            L, covariance = coefficients(alpha)
+            LS = L @ S
+            return LS + LS.T + covariance
+
+        spreads, last_size = {times[0]: S}, np.inf
+        for left, right in pairwise(times):
+            for first, last in pairwise(steps(left, right)):
+                self.pulse()
+                S = self.symmetric(_runge_kutta(slope, first, S, last - first))
+                if not (size := S.diagonal().max()) < _LARGEST_VARIANCE:
+                    return spreads
+                clear_of_node = right - last > 0.3 * (last - max(spreads))
+                if last == right or (size > _GROWTH * last_size and clear_of_node):
+                    spreads[last], last_size = S, size or np.inf
+        return spreads

@@ -1,0 +1,65 @@
+"""The corrections along a whole path: stage after stage, by the way that suits the system."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from tutee.committee.moments.choice import is_erf
+from tutee.committee.system import System
+from tutee.committee.theory.corrections import probes
+from tutee.committee.theory.corrections.base import Follower, Span
+from tutee.committee.theory.corrections.exact import ExactFollower
+from tutee.committee.theory.corrections.nodes import NodeFollower
+from tutee.committee.theory.limit import Path
+
+_LARGEST_DENSE = {"exact": np.inf, "auto": 650, "fast": 400}  # entries of the state
+
+
+def follower_for(system: System) -> type[Follower]:
+    """Return the way in which a system's corrections are followed."""
+    wide = _LARGEST_DENSE[system.method] < system.P
+    if wide and is_erf(system) and not probes.SCOPE.unhandled(system.options):
+        return probes.ProbeFollower
+    return dense_follower(system)
+
+
+def dense_follower(system: System) -> type[Follower]:
+    """Return the way that gives the whole covariance."""
+    return NodeFollower if system.expansion.sampled else ExactFollower
+
+
+def spans(
+    system: System,
+    path: Path,
+    stop: float,
+    n_inputs: int,
+    pulse: Callable[[], None] = lambda: None,
+    kind: type[Follower] | None = None,
+) -> Iterator[Span]:
+    """Yield the corrections from 0 to `stop`, beginning with a span of no length.
+
+    `n_inputs` matters only where a stage begins between two examples.
+    """
+    kind = kind or follower_for(system)
+    follower = kind(system, system.timeline.stages[0], path, pulse)
+    now = follower.initial()
+    yield Span(0.0, 0.0, follower.stage.task, partial(follower.correction, now=now))
+    for stage in system.timeline.stages:
+        if stage.start >= stop:
+            return
+        before, follower = follower.equations, kind(system, stage, path, pulse)
+        # The stage really begins after a whole number of examples.
+        late, state = np.rint(stage.start * n_inputs) - stage.start * n_inputs, path(stage.start)
+        old, new = (each.at(stage.start, state).drift for each in (before, follower.equations))
+        now.mean = now.mean + late * (old - new)
+        end = min(stage.stop, stop)
+        final = path.step_at(end)
+        moving = final.start if final.learnt else end
+        for first, last in pairwise([stage.start, *follower.kinks(moving), moving]):
+            if first > stage.start:
+                now.mean = now.mean + follower.jump_at_kink(first, now)
+            yield from follower.spans(first, last, now)
+        if moving < end:
+            yield Span(moving, end, stage.task, partial(follower.correction, now=now))
