@@ -23,8 +23,8 @@ FAULTS = {  # file, what stands there, what replaces it, the statistical test th
         "tests/committee/test_engines.py::test_engines_agree_in_distribution",
     ),
     "no noise memory": (
-        "plasticity/engines/compiled.py",
-        "memory=model._memory",
+        "plasticity/engines/compiled/trainer.py",
+        "memory=terms.memory",
         "memory=0.0",
         "tests/plasticity/test_acceptance.py::test_reference_ensembles",
     ),

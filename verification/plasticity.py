@@ -18,9 +18,10 @@ from plasticity_cases import (
 )
 
 from tutee import plasticity
-from tutee.plasticity.landscape import Landscape
-from tutee.plasticity.networks import Examples, join, unit
-from tutee.plasticity.optimum import fit_linear_form
+from tutee.plasticity.measures.optimum import fit_linear_form
+from tutee.plasticity.networks.catalogue import built_in
+from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.vectors import join, unit
 
 LOG_RATIOS = {  # case: [(width a, width b, lower limit of L(a/b), upper limit)]
     "fig6_mlp_0.05": [(45, 5, -np.inf, -0.2)],
@@ -206,13 +207,18 @@ def online_noise(name, case):
         weights = plasticity.final_weights(runs, network=index, replica=replica)
         task = plasticity.draw_task(model, seed=runs.attrs["seed"], replica=replica)
         whole = plasticity.diagnose(weights, task.inputs, task.targets)
-        network, g = model._network(model.students[index]), unit(whole.gradient)
-        examples = (Examples(*task[:2]).rows(slice(u, u + 1)) for u in range(20))
-        singles = [Landscape(network, join(weights), example).gradient for example in examples]
+        network, g = built_in("sigmoid").network(model.students[index]), unit(whole.gradient)
+        examples = (Examples(task.inputs, task.targets).rows(slice(u, u + 1)) for u in range(20))
+        singles = [network.landscape(join(weights), example).gradient for example in examples]
         aside = [unit(single - (single @ g) * g) for single in singles]
         curvature = np.mean([x @ whole.hessian_product(x) for x in aside])
         isotropic = whole.hessian_trace / whole.synapses
-        found[:, index, replica] = (*whole.online_noise(model.rule)[2:], curvature / isotropic)
+        noise = whole.online_noise(model.rule)
+        found[:, index, replica] = (
+            noise.mean_cosine,
+            noise.mean_squared_cosine,
+            curvature / isotropic,
+        )
     keys = ("mean_cosine", "mean_squared_cosine", "noise_curvature_over_S10")
     for key, values in zip(keys, found, strict=True):
         yield medians_agree(key, values, case[key], case["repeats"])

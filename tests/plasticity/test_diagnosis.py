@@ -6,16 +6,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tutee import InputError, plasticity
-from tutee.plasticity import landscape, second_order
-from tutee.plasticity.networks import Network, join, unit
+from tutee.plasticity.directions import second_order
+from tutee.plasticity.networks import layered
+from tutee.plasticity.networks.base import NetworkOptions
+from tutee.plasticity.networks.catalogue import built_in
+from tutee.plasticity.networks.vectors import join, unit
 
 SEEDS = st.integers(0, 2**32)
 SHAPES = st.lists(st.integers(1, 5), min_size=2, max_size=6).map(tuple)
 
 
+def sigmoid(sizes, first_bias=False):
+    return built_in("sigmoid", NetworkOptions(first_bias=first_bias)).network(sizes)
+
+
 def random_point(sizes, seed, examples=7, first_bias=False):
     generator = np.random.default_rng(seed)
-    network = Network(sizes, linear=False, first_bias=first_bias)
+    network = sigmoid(sizes, first_bias)
     weights = network.split(generator.standard_normal(network.synapses))
     inputs = generator.standard_normal((examples, sizes[0]))
     return weights, inputs, generator.uniform(size=(examples, sizes[-1]))
@@ -28,7 +35,7 @@ def dense_hessian(found):
 @given(SHAPES, SEEDS, st.booleans())
 def test_derivatives_match_finite_differences(sizes, seed, first_bias):
     weights, *data = random_point(sizes, seed, first_bias=first_bias)
-    network, h = Network(sizes, False, first_bias), 1e-5
+    network, h = sigmoid(sizes, first_bias), 1e-5
     v = unit(np.random.default_rng(seed + 1).standard_normal(network.synapses))
     below, here, above = (
         plasticity.diagnose(network.split(join(weights) + s * v), *data, first_bias=first_bias)
@@ -43,7 +50,7 @@ def test_derivatives_match_finite_differences(sizes, seed, first_bias):
 def test_the_trace_is_the_same_in_chunks(monkeypatch):
     point = random_point((3, 4, 5, 4, 2), 1, examples=23)
     whole = plasticity.diagnose(*point).hessian_trace
-    monkeypatch.setattr(landscape, "_TRACE_ENTRIES", 100)
+    monkeypatch.setattr(layered, "_TRACE_ENTRIES", 100)
     assert plasticity.diagnose(*point).hessian_trace == pytest.approx(whole, rel=1e-12)
 
 
@@ -54,7 +61,7 @@ def test_padding_adds_a_quarter_of_the_next_biases(sizes, seed, added, data):
     wider = [size + added * (k == layer) for k, size in enumerate(sizes)]
     small = plasticity.diagnose(*point)
     large = plasticity.diagnose(*plasticity.expand(*point, sizes=wider))
-    split = Network(sizes, linear=False).split
+    split = sigmoid(sizes).split
     slopes, bends = (
         split(x)[layer][:, -1] for x in (small.gradient, dense_hessian(small).diagonal())
     )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tutee import plasticity
 from tutee.plasticity import SGD, Model, Rule, simulate
-from tutee.plasticity.networks import join
+from tutee.plasticity.networks.vectors import join
 
 RULE = Rule(gamma1=0.1, gamma2=0.4, gamma3=0.02, period=0.7)
 LINEAR = {"network": "linear", "teacher": [4, 3], "students": [[4, 3], [9, 7]]}
@@ -101,7 +101,7 @@ def test_each_term_has_its_length(shape, term):
 
 def test_the_layer_norms_of_a_step_sum_to_its_length():
     model = build(**SIGMOID, rule=Rule(gamma1=0.3), norm="layer_sum")
-    layers = model._network(model.students[-1]).split(updates(model)[1][0])
+    layers = model._parts.architecture.network(model.students[-1]).split(updates(model)[1][0])
     assert sum(map(np.linalg.norm, layers)) == pytest.approx(0.3, rel=1e-9)
 
 
@@ -142,7 +142,7 @@ def test_plain_descent_follows_the_gradient(shape):
     model = build(**shape, rule=SGD(learning_rate=1e-3))
     start, change = updates(model)
     task = plasticity.draw_task(model, seed=2, network=1)
-    layers = model._network(model.students[1]).split(start[0])
+    layers = model._parts.architecture.network(model.students[1]).split(start[0])
     found = plasticity.diagnose(layers, task.inputs, task.targets, network=model.network)
     np.testing.assert_allclose(change[0], -1e-3 * found.gradient, atol=1e-8)
 
@@ -151,7 +151,7 @@ def test_the_second_order_rule_steps_along_its_direction():
     model = build(**SIGMOID, rule=Rule(gamma1=0.5, period=2, direction="second_order"))
     start, change = updates(model)
     task = plasticity.draw_task(model, seed=2, network=1)
-    layers = model._network(model.students[1]).split(start[0])
+    layers = model._parts.architecture.network(model.students[1]).split(start[0])
     found = plasticity.diagnose(layers, task.inputs, task.targets)
     np.testing.assert_allclose(change[0], found.second_order(1.0).direction, atol=1e-9)
     assert found.predicted_rate(change[0]) > found.predicted_rate(

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from tutee import plasticity
-from tutee.plasticity import second_order
-from tutee.plasticity.engines import plain
-from tutee.plasticity.growth import Lift
-from tutee.plasticity.landscape import Landscape
-from tutee.plasticity.networks import Examples, Network, join, unit
+from tutee.plasticity.directions import second_order
+from tutee.plasticity.model import parts_of
+from tutee.plasticity.networks.catalogue import built_in
+from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.linear import Lift
+from tutee.plasticity.networks.vectors import join, unit
 
 
 def exact(value):
@@ -34,7 +35,7 @@ def point(mlp):
 def landscape(case):
     weights = join(map(np.array, case["weights"]))
     examples = Examples(np.array(case["inputs"]), np.array(case["targets"]))
-    return Landscape(Network(tuple(case["sizes"]), linear=False), weights, examples)
+    return built_in("sigmoid").network(tuple(case["sizes"])).landscape(weights, examples)
 
 
 def test_error_and_derivatives(mlp, point):
@@ -91,8 +92,9 @@ def test_one_update_and_its_rates(mlp, point):
     rule = plasticity.Rule(**gammas, period=case["T"], memory=case["rho"])
     sizes = mlp["sizes"]
     model = plasticity.Model(network="sigmoid", teacher=sizes, students=[sizes], rule=rule)
-    vectors = (np.array(case[name]) for name in ("previous_n2", "nu", "n3"))
-    update = plain.descent(model, here) + plain.noise(model, here.network, *vectors)[0]
+    norm, noise = parts_of(model).norm(here.network), {k: np.array(case[k]) for k in ("nu", "n3")}
+    descent = rule._descent(here.gradient, norm)
+    update = rule._step(descent, np.array(case["previous_n2"]), noise, norm).change
     assert here.weights + update == exact(case["new_weights"])
 
     found = plasticity.diagnose(*point)

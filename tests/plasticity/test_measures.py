@@ -6,7 +6,7 @@ import pytest
 from tutee import InputError, TuteeWarning
 from tutee._results import provenance
 from tutee.plasticity import SGD, Model, Rule, expansion_scaling, measure_optimum, noise_scaling
-from tutee.plasticity.datasets import dataset
+from tutee.plasticity.results import dataset
 
 RULE = Rule(gamma1=0.05, gamma2=0.5)
 LINEAR = Model(
@@ -29,7 +29,7 @@ def made_up(model, shape, generator, replicas=12):
     means = shape(np.array(model.synapses, dtype=float))[:, None]
     noise = generator.normal(0, 0.2, replicas) + generator.normal(0, 0.1, (len(means), replicas))
     variables = {"final_error": (("network", "replica"), means * np.exp(noise))}
-    return dataset(model, variables, provenance("plasticity", "simulate", model, {}))
+    return dataset(model._parts, variables, provenance("plasticity", "simulate", model, {}))
 
 
 def linear_u(n):

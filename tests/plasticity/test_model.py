@@ -28,7 +28,7 @@ def test_the_authors_preset_sets_defaults_that_can_be_overridden():
     model = Model(**SIGMOID, conventions="authors", mode="online")
     assert (model.norm, model.batch, model.pretraining) == ("layer_sum", 1000, 1000)
     assert model.half_error and model.synapses == (325,) and model.pretraining_mode == "fixed"
-    assert model._memory == pytest.approx(0.11043, abs=1e-5)
+    assert model._parts.rule.memory == pytest.approx(0.11043, abs=1e-5)
     assert model.replace(batch=1, first_bias=False).synapses == (310,)
     assert model.replace(conventions="paper") == Model(**SIGMOID, mode="online")
 

@@ -169,7 +169,7 @@ model = plasticity.Model(network="linear", teacher=[2, 1], students=[[2, 1]], pr
                          rule={"gamma1": 0.1})
 figure(None, plasticity.simulate(model, cycles=2, engine="numpy"))
 assert "jax" not in sys.modules
-plasticity.autodiff.require_jax("This test")
+plasticity.optional_jax.require_jax("This test")
 import jax
 config = dict(jax.config.values)
 plasticity.simulate(model, cycles=2, engine="jax")

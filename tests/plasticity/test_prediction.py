@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tutee import InputError, TuteeWarning
-from tutee.plasticity import SGD, Model, Rule, predict, simulate, theory
+from tutee.plasticity import SGD, Model, Rule, predict, simulate
+from tutee.plasticity.theory import formulae
 
 RULE = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
 LINEAR = Model(network="linear", teacher=[10, 5], students=[[10, 5], [40, 20]], rule=RULE)
@@ -80,7 +81,7 @@ def test_the_steady_distance_is_where_iteration_from_infinity_ends(rule, d, fact
         lam = 1 - T * rule.gamma1 / r
         noise = (1 + rho * lam) / (1 - rho * lam) * T * rule.gamma2**2 / n + rule.gamma3**2
         r = (T * rule.gamma1**2 + d * noise) / (2 * rule.gamma1)
-    assert theory.steady_distance(rule, rho, n, d) == pytest.approx(r, rel=1e-7)
+    assert formulae.steady_distance(rule, n, d) == pytest.approx(r, rel=1e-7)
 
 
 @given(RULES, st.sampled_from([LINEAR, SIGMOID]))
@@ -90,8 +91,8 @@ def test_every_rule_gets_a_meaningful_answer(rule, model):
     for name, values in found.items():
         assert (values >= 0).all(), name
         if name.endswith("synapses"):
-            assert values >= model._base_synapses
-            assert model._base_synapses < values < np.inf or name in values.attrs["note"]
+            assert values >= model._parts.base_synapses
+            assert model._parts.base_synapses < values < np.inf or name in values.attrs["note"]
 
 
 def test_the_curve_is_the_stated_recursion():

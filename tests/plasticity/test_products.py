@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tutee.plasticity.engines.products import correlate, multiply, nonzero_rows
+from tutee.plasticity.engines.compiled.products import correlate, multiply, nonzero_rows
 
 SIZES = st.integers(1, 23)
 EXAMPLES = st.sampled_from([1, 3, 16, 32, 48, 64, 112])

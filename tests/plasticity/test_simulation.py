@@ -10,7 +10,7 @@ import xarray as xr
 
 from tutee import InputError, TuteeWarning, _progress, plasticity
 from tutee.plasticity import SGD, Model, Rule, simulate
-from tutee.plasticity.recording import QUANTITIES
+from tutee.plasticity.training.recording import QUANTITIES
 
 RULE = Rule(gamma1=0.1, gamma2=0.4, gamma3=0.02, memory=0)
 COMMON = {"rule": RULE, "examples": 100, "pretraining": 20}

@@ -15,7 +15,7 @@ from tutee.experiments.file import Document, Experiment
 from tutee.experiments.plasticity.summary import tables
 from tutee.experiments.points import key_of
 from tutee.experiments.sweeps import run_sweep
-from tutee.plasticity import simulation
+from tutee.plasticity.simulation import PlasticitySimulation
 from tutee.plots import sweeps
 from tutee.plots.plasticity import figure
 
@@ -86,14 +86,15 @@ def test_other_weights_or_data_give_other_keys():
 def test_parts_join_into_the_whole():
     earlier = plasticity.simulate(MODEL, cycles=3, replicas=20, seed=1, keep_weights=True)
     run = FAMILY.run(**RUN | {"replicas": 20}, initial_weights=earlier, record="speed")
-    parts = [FAMILY.simulate_part(MODEL, run, part) for part in FAMILY.parts(MODEL, run, 2)]
+    simulation = FAMILY.simulation(MODEL, run)
+    parts = [simulation.part(replicas) for replicas in simulation.parts(2)]
     assert len(parts) == 2
     joined, whole = FAMILY.compute(MODEL, run, join(parts)), FAMILY.compute(MODEL, run)
     xr.testing.assert_identical(joined["simulation"], whole["simulation"])
 
 
 def test_a_reduced_ensemble_has_the_moments_of_the_whole(monkeypatch):
-    monkeypatch.setattr(simulation, "split", lambda *_, **__: [range(16), range(16, 20)])
+    monkeypatch.setattr(PlasticitySimulation, "parts", lambda _: [range(16), range(16, 20)])
     model = MODEL.replace(mode="training_set", stop_below=300)
     run = RUN | {"replicas": 20, "record": "difficulty"}
     whole = plasticity.simulate(model, **run)

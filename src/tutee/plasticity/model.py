@@ -1,21 +1,50 @@
 """The model: a task, the students that learn it, and how they learn."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StrictBool, model_validator
+from numpy.typing import ArrayLike
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    StrictBool,
+    model_validator,
+)
 
-from tutee._errors import brief
+from tutee._errors import InputError, brief
 from tutee._labels import EXAMPLES, TEST_ROWS, Axes
-from tutee._settings import Count, Data, NonNegative, Positive, Settings, Targets, Whole
-from tutee.plasticity.checks import check_model
-from tutee.plasticity.networks import Network
-from tutee.plasticity.rules import AnyRule, Fraction, Rule
+from tutee._settings import (
+    Arguments,
+    Count,
+    Data,
+    NonNegative,
+    Positive,
+    Settings,
+    Targets,
+    Whole,
+    constructor,
+)
+from tutee.plasticity.checks import check_parts, check_task, paired
+from tutee.plasticity.networks.base import Architecture, Network, NetworkOptions
+from tutee.plasticity.networks.catalogue import BUILT_IN, NetworkName, built_in
+from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.losses import LOSSES, Loss, LossName
+from tutee.plasticity.options import Options, kind_of
+from tutee.plasticity.parts import Mode, Parts, Source
+from tutee.plasticity.regularisers import Decay, Dropout
+from tutee.plasticity.rules import SGD, Fraction, Rule, read_rule
+from tutee.plasticity.updates import Update
 
 
-def _sizes(value: Any) -> Any:
+def _sizes(value: object) -> object:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, str) or not isinstance(value, Sequence) or len(value) < 2:
         raise ValueError(
@@ -24,7 +53,7 @@ def _sizes(value: Any) -> Any:
     return value
 
 
-def _students(value: Any) -> Any:
+def _students(value: object) -> object:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(value, list | tuple) or not value or np.isscalar(value[0]):
         raise ValueError(
@@ -34,10 +63,31 @@ def _students(value: Any) -> Any:
     return value
 
 
-def _built_in(value: Any) -> Any:
+def _quoted(names: Iterable[str]) -> str:
+    return " or ".join(f'"{name}"' for name in names)
+
+
+def _built_in(value: object) -> object:
     if callable(value):
-        raise ValueError('must be "linear" or "sigmoid". For a function, use plasticity.OwnModel.')
+        raise ValueError(f"must be {_quoted(BUILT_IN)}. For a function, use plasticity.OwnModel.")
     return value
+
+
+def _loss(value: object) -> str | Loss:
+    """Return the name of a loss that has one, so that each model has one spelling."""
+    if isinstance(value, Loss):
+        return next((name for name, loss in LOSSES.items() if loss == value), value)
+    if not isinstance(value, str) or value not in LOSSES:
+        raise ValueError(f"must be {_quoted(LOSSES)}, not {brief(value)}.")
+    return value
+
+
+def _dump_part(part: str | Settings, info: SerializationInfo) -> object:
+    """Write a rule or a loss with its class, unless its name or its keys tell that."""
+    if isinstance(part, str):
+        return part
+    arguments = part.model_dump(mode=info.mode, exclude_unset=info.exclude_unset)
+    return arguments if type(part) in (Rule, SGD) else {"$kind": kind_of(part)} | arguments
 
 
 Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
@@ -52,12 +102,14 @@ class Model(Settings):
     Args:
         network: "linear" (y = Wu) or "sigmoid" (logistic units, of any depth).
         students: the layer sizes of each student.
-        rule: a `Rule`, or `SGD`.
+        rule: a `Rule`, or `SGD`, or a dict with the arguments of one of them.
+        loss: how outputs are scored against targets; "square" gives the F above.
         teacher: the layer sizes of the random teacher that each replica draws.
         examples: P, the Gaussian inputs on which the error is measured; 1000 by default.
-        inputs, targets: your own examples in place of a teacher, one in each row. A
-            one-dimensional array of targets is a single output.
-        test_inputs, test_targets: your own test set.
+        inputs: your own examples in place of a teacher, one in each row.
+        targets: their outputs, one row for each. A one-dimensional array is a single output.
+        test_inputs: the inputs of your own test set.
+        test_targets: their outputs.
         mode: the gradient comes from the whole set ("fixed"), from new inputs ("online"), or
             from a small "training_set", with the P examples as its test set.
         batch: examples in a cycle. By default 1 online, and the whole of a training set.
@@ -72,7 +124,8 @@ class Model(Settings):
             on the teacher's outputs.
         weight_decay: c; each cycle adds −2cw.
         decay_probability: p; each weight instead shrinks by 2c/p with this probability.
-        input_dropout, hidden_dropout: the probability that a unit is silent for one example.
+        input_dropout: the probability that an input is silent for one example.
+        hidden_dropout: the same for a hidden unit.
         conventions: "authors" makes the defaults below, `batch` and `pretraining` those of the
             authors' code.
         norm: x̂ divides by the "euclidean" norm, or by the sum of the layers' norms.
@@ -85,8 +138,8 @@ class Model(Settings):
 
     Examples:
         >>> rule = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
-        >>> shapes = {"teacher": [10, 5, 10], "students": [[10, 20, 10]]}
-        >>> Model(network="sigmoid", rule=rule, **shapes).synapses
+        >>> teacher, student = [10, 5, 10], [10, 20, 10]
+        >>> Model(network="sigmoid", teacher=teacher, students=[student], rule=rule).synapses
         (410,)
     """
 
@@ -96,9 +149,10 @@ class Model(Settings):
         "test_targets": (TEST_ROWS, "output"),
     }
 
-    network: Annotated[Literal["linear", "sigmoid"], BeforeValidator(_built_in)]
+    network: Annotated[NetworkName, BeforeValidator(_built_in)]
     students: Annotated[tuple[Sizes, ...], BeforeValidator(_students)]
-    rule: AnyRule
+    rule: Annotated[Rule | SGD | Update, PlainValidator(read_rule), PlainSerializer(_dump_part)]
+    loss: Annotated[LossName | Loss, PlainValidator(_loss), PlainSerializer(_dump_part)] = "square"
 
     teacher: Sizes | None = None
     examples: Count | None = None
@@ -107,7 +161,7 @@ class Model(Settings):
     test_inputs: Data | None = None
     test_targets: Targets | None = None
 
-    mode: Literal["fixed", "online", "training_set"] = "fixed"
+    mode: Mode = "fixed"
     batch: Count | None = None
     training_examples: Count | None = None
     label_noise: Annotated[NonNegative, Field(le=1e12)] = 0.0
@@ -132,105 +186,156 @@ class Model(Settings):
     linear_weights: Literal["uniform", "gaussian"] = "uniform"
     shared_teacher: StrictBool = False
 
+    @constructor
+    def __init__(
+        self,
+        *,
+        network: Literal["linear", "sigmoid"],
+        students: Sequence[ArrayLike] | ArrayLike,
+        rule: Rule | SGD | Update | Arguments,
+        loss: Literal["square"] | Loss = "square",
+        teacher: ArrayLike | None = None,
+        examples: int | None = None,
+        inputs: ArrayLike | None = None,
+        targets: ArrayLike | None = None,
+        test_inputs: ArrayLike | None = None,
+        test_targets: ArrayLike | None = None,
+        mode: Literal["fixed", "online", "training_set"] = "fixed",
+        batch: int | None = None,
+        training_examples: int | None = None,
+        label_noise: float = 0.0,
+        stop_below: float | None = None,
+        start: Literal["expanded", "independent"] = "expanded",
+        base: ArrayLike | None = None,
+        pretraining: int = 500,
+        lift_error: Literal["full", "projected"] = "full",
+        weight_decay: float = 0.0,
+        decay_probability: float = 1.0,
+        input_dropout: float = 0.0,
+        hidden_dropout: float = 0.0,
+        conventions: Literal["paper", "authors"] = "paper",
+        norm: Literal["euclidean", "layer_sum"] = "euclidean",
+        noise_mix: Literal["paper", "authors"] = "paper",
+        half_error: bool = False,
+        first_bias: bool = False,
+        pretraining_mode: Literal["same", "fixed"] = "same",
+        linear_weights: Literal["uniform", "gaussian"] = "uniform",
+        shared_teacher: bool = False,
+    ) -> None: ...
+
+    @property
+    def synapses(self) -> tuple[int, ...]:
+        """N, the number of weights of each student."""
+        return self._parts.synapses
+
     @model_validator(mode="after")
     def _settle(self) -> Self:
-        for key, value in self._defaults().items():
-            if key not in self.model_fields_set or getattr(self, key) is None:
-                self._fill(key, value)
-        check_model(self)
+        defaults = self._sampling_defaults() | self._start_defaults()
+        if self.conventions == "authors":
+            defaults |= self._authors_defaults()
+        self._fill_defaults(defaults)
+        parts = self._parts
+        if self.start == "expanded" and parts.base is None:
+            raise InputError(
+                "base is missing, and there is no teacher to take it from. Add the layer sizes "
+                'that are pre-trained and expanded, or set start = "independent".'
+            )
+        check_parts(parts)
         return self
 
-    def _defaults(self) -> dict[str, Any]:
-        """Return the defaults that depend on other arguments."""
-        authors, linear = self.conventions == "authors", self.network == "linear"
-        defaults: dict[str, Any] = {}
+    # Defaults that depend on other arguments.
+
+    def _fill_defaults(self, defaults: Arguments) -> None:
+        for key, value in defaults.items():
+            if key not in self.model_fields_set or getattr(self, key) is None:
+                self._fill(key, value)
+
+    def _sampling_defaults(self) -> dict[str, object]:
+        defaults: dict[str, object] = {}
         if self.teacher is not None:
             defaults["examples"] = 1000
             if self.mode == "training_set":
                 defaults["training_examples"] = 50
         if self.mode == "online":
-            defaults["batch"] = 1000 if authors else 1
-        if self.start == "independent":
-            defaults["pretraining"] = 0
-        else:
-            defaults["pretraining"] = 1000 if authors else 500
-            if self.teacher is not None:
-                defaults["base"] = self.teacher
-            elif linear and self.inputs is not None and self.targets is not None:
-                defaults["base"] = self._ends
-        if authors:
-            defaults |= {"half_error": True, "pretraining_mode": "fixed"}
-            defaults |= {"linear_weights": "gaussian"} if linear else {"first_bias": True}
-            if isinstance(self.rule, Rule):
-                defaults |= {"noise_mix": "authors", "norm": "layer_sum"}
+            defaults["batch"] = 1
         return defaults
 
-    @property
-    def synapses(self) -> tuple[int, ...]:
-        """N, the number of weights of each student."""
-        return tuple(self._network(sizes).synapses for sizes in self.students)
-
-    @property
-    def _ends(self) -> tuple[int, int]:
-        """The numbers of inputs and outputs of the task."""
+    def _start_defaults(self) -> dict[str, object]:
+        if self.start == "independent":
+            return {"pretraining": 0}
         if self.teacher is not None:
-            return self.teacher[0], self.teacher[-1]
-        assert self.inputs is not None and self.targets is not None
-        return self.inputs.shape[1], self.targets.shape[1]
+            return {"base": self.teacher}
+        if built_in(self.network).lifts_task and (own := paired(self.inputs, self.targets)):
+            return {"base": tuple(own.ends)}
+        return {}
 
-    @property
-    def _set_sizes(self) -> tuple[int, int]:
-        """The numbers of examples behind `error` and behind `test_error` (0 if there is none)."""
-        if self.inputs is not None:
-            return len(self.inputs), 0 if self.test_inputs is None else len(self.test_inputs)
-        assert self.examples is not None
-        if self.training_examples is None:
-            return self.examples, 0
-        return self.training_examples, self.examples
+    def _authors_defaults(self) -> dict[str, object]:
+        defaults: dict[str, object] = {"half_error": True, "pretraining_mode": "fixed"}
+        if self.mode == "online":
+            defaults["batch"] = 1000
+        if self.start == "expanded":
+            defaults["pretraining"] = 1000
+        if isinstance(self.rule, Rule):
+            defaults |= {"noise_mix": "authors", "norm": "layer_sum"}
+        return defaults | dict(built_in(self.network).authors_defaults)
 
-    @property
-    def _base_synapses(self) -> int:
-        """N0. Where nothing is expanded, the teacher or else the smallest student stands in."""
-        sizes = self.base or self.teacher
-        return self._network(sizes).synapses if sizes else min(self.synapses)
+    # The resolution into parts.
 
-    @property
-    def _memory(self) -> float:
-        """ρ. n2 is normalised after mixing, so only the ratio of the two weights matters."""
-        if not isinstance(self.rule, Rule):
-            return 0.0
-        if self.noise_mix == "paper":
-            return self.rule.memory
-        old = 0.1**self.rule.period
-        return old / math.hypot(old, 0.9)
-
-    @property
-    def _error_factor(self) -> float:
-        """F over Σ‖y − y*‖²."""
-        return 0.5 if self.half_error else 1.0
-
-    @property
-    def _drops(self) -> bool:
-        """Whether there is dropout."""
-        return self.input_dropout > 0 or self.hidden_dropout > 0
-
-    def _departures(self, *, batches: bool = True) -> list[str]:
-        """Name the options with which the update is not the plain three-term rule on F."""
-        options = {
-            "gradients from batches": batches and self.batch is not None,
-            "weight decay": self.weight_decay > 0,
-            "dropout": self._drops,
-            "early stopping": self.stop_below is not None,
-            "the sum of layer norms": self.norm == "layer_sum" and max(map(len, self.students)) > 2,
-            "the second-order direction": self.rule._order == 2,
-            "a direction of higher order": self.rule._order > 2,
-        }
-        return [name for name, present in options.items() if present]
-
-    def _network(self, sizes: tuple[int, ...]) -> Network:
-        return Network(
-            sizes,
-            linear=self.network == "linear",
+    @cached_property
+    def _parts(self) -> Parts:
+        own = paired(self.inputs, self.targets)
+        own_test = paired(self.test_inputs, self.test_targets, prefix="test_")
+        check_task(self.teacher is not None, own, own_test)
+        options = NetworkOptions(
+            loss=self.loss if isinstance(self.loss, Loss) else LOSSES[self.loss],
+            half_error=self.half_error,
             first_bias=self.first_bias,
-            error_factor=self._error_factor,
+            linear_weights=self.linear_weights,
+            lift_error=self.lift_error,
         )
+        architecture, teacher = self._architecture_and_teacher(options, own)
+        source = Source(
+            teacher=teacher,
+            shared_teacher=self.shared_teacher,
+            examples=self.examples,
+            training_examples=self.training_examples,
+            own=own,
+            own_test=own_test,
+            mode=self.mode,
+            pretraining_mode="fixed" if self.pretraining_mode == "fixed" else self.mode,
+            batch=self.batch,
+            label_noise=self.label_noise,
+        )
+        return Parts(
+            architecture=architecture,
+            source=source,
+            students=self.students,
+            base=None if self.start == "independent" else self.base,
+            pretraining=self.pretraining,
+            rule=self._mixed_rule(),
+            layer_sum=self.norm == "layer_sum",
+            decay=Decay(self.weight_decay, self.decay_probability),
+            dropout=Dropout(self.input_dropout, self.hidden_dropout),
+            stop_below=self.stop_below,
+            options=Options.of(self, Model),
+        )
+
+    def _architecture_and_teacher(
+        self, options: NetworkOptions, own: Examples | None
+    ) -> tuple[Architecture, Network | None]:
+        architecture = built_in(self.network, options)
+        return architecture, None if self.teacher is None else architecture.network(self.teacher)
+
+    def _mixed_rule(self) -> Update:
+        """n2 is normalised after mixing, so the authors' weights 0.1^T and 0.9 amount to one ρ."""
+        if self.noise_mix == "paper" or not isinstance(self.rule, Rule):
+            return self.rule
+        old = 0.1**self.rule.period
+        return self.rule.replace(memory=old / math.hypot(old, 0.9))
+
+
+def parts_of(model: object) -> Parts:
+    """Return the parts of what should be a model."""
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a plasticity.Model, not {type(model).__name__}.")
+    return model._parts

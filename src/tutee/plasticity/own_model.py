@@ -1,24 +1,26 @@
 """`OwnModel`: the model, with a user's JAX function for a network."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, model_validator
 
 from tutee._errors import InputError
-from tutee._settings import Array, Count, Whole
-from tutee.plasticity.autodiff import require_jax
-from tutee.plasticity.checks import check_model, check_outputs
-from tutee.plasticity.engines import diverged
-from tutee.plasticity.landscape import around
+from tutee._settings import Arguments, Count, Whole, constructor
+from tutee.plasticity.checks import check_parts
 from tutee.plasticity.model import Model
-from tutee.plasticity.networks import Examples, fingerprint
-
-AS_GIVEN = (0,)
-"""The size of the network that is not expanded."""
+from tutee.plasticity.networks.base import AS_GIVEN, Architecture, Network, NetworkOptions
+from tutee.plasticity.networks.examples import Examples, check_outputs
+from tutee.plasticity.networks.losses import Loss
+from tutee.plasticity.networks.vectors import Pytree, fingerprint
+from tutee.plasticity.optional_jax import require_jax
+from tutee.plasticity.rules import SGD, Rule
+from tutee.plasticity.updates import Update
 
 _BUILT_IN_ONLY = (
     *("start", "base", "lift_error", "hidden_dropout"),
@@ -31,14 +33,14 @@ _PROBES = 100
 class _Source:
     """Parameters, or a function that draws them."""
 
-    value: Any
+    value: Pytree
 
 
-def _name(function: Any) -> str:
+def _name(function: object) -> str:
     return getattr(function, "__qualname__", type(function).__name__)
 
 
-def _describe(source: _Source | None) -> Any:
+def _describe(source: _Source | None) -> list[str | int] | None:
     import jax
 
     if source is None:
@@ -47,19 +49,15 @@ def _describe(source: _Source | None) -> Any:
     return [_name(x) if callable(x) else fingerprint(np.asarray(x, float)) for x in leaves]
 
 
-def _students(value: Any) -> Any:
+def _students(value: object) -> object:
     if not isinstance(value, list | tuple | range | np.ndarray) or not len(value):
         raise ValueError("must list the sizes that expansion takes, such as [8, 32].")
     return [np.atleast_1d(size).tolist() for size in value]
 
 
-def _size(sizes: tuple[int, ...]) -> Any:
-    return sizes[0] if len(sizes) == 1 else sizes
-
-
-_Function = Annotated[Callable[..., Any], PlainSerializer(_name, when_used="json")]
+_Function = Annotated[Callable[..., Pytree], PlainSerializer(_name, when_used="json")]
 _Parameters = Annotated[
-    Any,
+    Pytree,
     PlainValidator(lambda value: value if isinstance(value, _Source) else _Source(value)),
     PlainSerializer(_describe, when_used="json"),
 ]
@@ -68,8 +66,8 @@ _Parameters = Annotated[
 class OwnModel(Model):
     """A `Model` whose network is your own JAX function. See docs/own-networks.md.
 
-    It also takes the arguments of `Model` for the rule, the data, the mode, decay and
-    `input_dropout`. Your functions must be pure; they receive float64 arrays.
+    Your functions must be pure; they receive float64 arrays. The arguments from `rule` on are those
+    of `Model`, where they are explained more fully.
 
     Args:
         function: ``function(parameters, input)`` returns the outputs for one example.
@@ -80,7 +78,36 @@ class OwnModel(Model):
         students: the sizes to expand to, each a whole number or a tuple of them. The size 0,
             which is the default, is the network as given.
         teacher: like `parameters`, for the network that labels `n_inputs` Gaussian inputs.
+        n_inputs: the length of the teacher's inputs.
         pretraining: cycles on an unrelated teacher before the expansion; none by default.
+        rule: a `Rule`, or `SGD`, or a dict with the arguments of one of them.
+        loss: how outputs are scored against targets.
+        examples: P, the Gaussian inputs on which the error is measured; 1000 by default.
+        inputs: your own examples in place of a teacher, one in each row.
+        targets: their outputs, one row for each.
+        test_inputs: the inputs of your own test set.
+        test_targets: their outputs.
+        mode: the gradient comes from the "fixed" set, "online" inputs or a "training_set".
+        batch: examples in a cycle. By default 1 online, and the whole of a training set.
+        training_examples: the size of the training set; 50 by default.
+        label_noise: standard deviation of the noise on the labels that are trained on.
+        stop_below: training ends when the error first falls below this.
+        weight_decay: c; each cycle adds −2cw.
+        decay_probability: p; each weight instead shrinks by 2c/p with this probability.
+        input_dropout: the probability that an input is silent for one example.
+        noise_mix: "authors" mixes n2 with the weights 0.1^T and 0.9, in place of `rule.memory`.
+        half_error: whether F has a factor ½.
+        pretraining_mode: pre-train in the "same" mode, or on the "fixed" set.
+        shared_teacher: whether all replicas have the same teacher.
+        network: always "own".
+        start: only for the built-in networks; leave it out.
+        base: only for the built-in networks; leave it out.
+        lift_error: only for the built-in networks; leave it out.
+        hidden_dropout: only for the built-in networks; leave it out.
+        conventions: only for the built-in networks; leave it out.
+        norm: only for the built-in networks; leave it out.
+        first_bias: only for the built-in networks; leave it out.
+        linear_weights: only for the built-in networks; leave it out.
 
     Examples:
         >>> model = OwnModel(
@@ -100,6 +127,47 @@ class OwnModel(Model):
     students: Annotated[tuple[tuple[Whole, ...], ...], BeforeValidator(_students)] = (AS_GIVEN,)
     teacher: _Parameters = None
     pretraining: Whole = 0
+
+    @constructor
+    def __init__(
+        self,
+        *,
+        function: Callable[..., Pytree],
+        parameters: Pytree,
+        expansion: Callable[..., Pytree] | None = None,
+        students: Sequence[int | Sequence[int]] | ArrayLike = (AS_GIVEN,),
+        teacher: Pytree = None,
+        n_inputs: int | None = None,
+        pretraining: int = 0,
+        rule: Rule | SGD | Update | Arguments,
+        loss: Literal["square"] | Loss = "square",
+        examples: int | None = None,
+        inputs: ArrayLike | None = None,
+        targets: ArrayLike | None = None,
+        test_inputs: ArrayLike | None = None,
+        test_targets: ArrayLike | None = None,
+        mode: Literal["fixed", "online", "training_set"] = "fixed",
+        batch: int | None = None,
+        training_examples: int | None = None,
+        label_noise: float = 0.0,
+        stop_below: float | None = None,
+        weight_decay: float = 0.0,
+        decay_probability: float = 1.0,
+        input_dropout: float = 0.0,
+        noise_mix: Literal["paper", "authors"] = "paper",
+        half_error: bool = False,
+        pretraining_mode: Literal["same", "fixed"] = "same",
+        shared_teacher: bool = False,
+        network: Literal["own"] = "own",
+        start: Literal["expanded"] = "expanded",
+        base: None = None,
+        lift_error: Literal["full"] = "full",
+        hidden_dropout: float = 0.0,
+        conventions: Literal["paper"] = "paper",
+        norm: Literal["euclidean"] = "euclidean",
+        first_bias: Literal[False] = False,
+        linear_weights: Literal["uniform"] = "uniform",
+    ) -> None: ...
 
     __hash__ = object.__hash__
 
@@ -125,88 +193,55 @@ class OwnModel(Model):
             raise InputError("students needs an expansion that grows the network. Add one.")
         if self.expansion is not None and "students" not in self.model_fields_set:
             raise InputError("expansion has no effect without students. Add the sizes to grow to.")
-        for key, value in self._defaults().items():
-            if getattr(self, key) is None:
-                self._fill(key, value)
-        self._fill("base", AS_GIVEN)
-        check_model(self, layered=False)
-        if self.pretraining and self._network(self.teacher or AS_GIVEN).drawn_by is None:
+        self._fill_defaults(self._sampling_defaults() | {"base": AS_GIVEN})
+        check_parts(self._parts)
+        self._try_out()
+        return self
+
+    def _architecture_and_teacher(
+        self, options: NetworkOptions, own: Examples | None
+    ) -> tuple[Architecture, Network | None]:
+        from tutee.plasticity.networks.own import Own
+
+        inputs = self.n_inputs if own is None else own.ends.inputs
+        assert inputs is not None
+        architecture = Own(
+            options,
+            function=self.function,
+            parameters=self.parameters.value,
+            expansion=self.expansion,
+            inputs=inputs,
+        )
+        if self.teacher is None:
+            return architecture, None
+        return architecture, architecture.network_of(self.teacher.value, "teacher")
+
+    def _try_out(self) -> None:
+        """Refuse now, on a few examples, what would otherwise fail during a run."""
+        from tutee.plasticity.networks.own import Own, OwnNetwork
+
+        parts, generator = self._parts, np.random.default_rng(0)
+        architecture, source = cast(Own, parts.architecture), parts.source
+        if self.pretraining and cast(OwnNetwork, parts.unrelated_teacher).drawn_by is None:
             key = "teacher" if self.teacher else "parameters"
             raise InputError(
                 f"pretraining needs an unrelated teacher. Give {key} as a function of a random "
                 "key, or remove pretraining."
             )
-        self._try_out()
-        return self
-
-    @cached_property
-    def _networks(self) -> dict[Any, Any]:
-        return {}
-
-    def _network(self, sizes: Any) -> Any:
-        """Return the network of a size, or the teacher's."""
-        from tutee.plasticity.autodiff.own_network import own_network
-
-        if sizes not in self._networks:
-            if sizes is self.teacher:
-                source, name = sizes.value, "teacher"
-            elif sizes == AS_GIVEN:
-                source, name = self.parameters.value, "parameters"
-            else:
-                generator = np.random.default_rng(0)
-                source = self._grow(self._network(AS_GIVEN).draw(generator), sizes, generator)
-                name = f"expansion(parameters, {_size(sizes)}, key)"
-            inputs, factor = self.n_inputs or super()._ends[0], self._error_factor
-            self._networks[sizes] = own_network(self.function, source, name, inputs, factor)
-        return self._networks[sizes]
-
-    @property
-    def _ends(self) -> tuple[int, int]:
-        return self._network(self.teacher).sizes if self.teacher else super()._ends
-
-    def _try_out(self) -> None:
-        """Refuse now, on a few examples, what would otherwise fail during a run."""
-        generator, base = np.random.default_rng(0), self._network(AS_GIVEN)
-        if self.teacher is None:
-            examples = Examples(self.inputs[:_PROBES], self.targets[:_PROBES])  # type: ignore[index]
+        base = architecture.network(AS_GIVEN)
+        if source.teacher is None:
+            assert source.own is not None
+            examples = source.own.rows(slice(_PROBES))
         else:
-            teacher = self._network(self.teacher)
-            inputs = generator.standard_normal((_PROBES, self._ends[0]))
-            examples = Examples(inputs, teacher.outputs(teacher.draw(generator), inputs))
+            inputs = generator.standard_normal((_PROBES, source.ends.inputs))
+            targets = source.teacher.outputs(source.teacher.draw(generator), inputs)
+            examples = Examples(inputs, targets)
         weights = base.draw(generator)
-        for sizes in (AS_GIVEN, *self.students):
-            network = self._network(sizes)
-            check_outputs(f"function({network.name}, input)", network.sizes[1], self._ends[1])
-        if not np.isfinite(around(base, weights, examples).error):
+        for network in map(architecture.network, (AS_GIVEN, *self.students)):
+            call = f"function({network.name}, input)"
+            check_outputs(call, network.ends.outputs, source.ends.outputs)
+        if not np.isfinite(base.landscape(weights, examples).error):
             raise InputError("function gives outputs that are not finite. Mend it, or the start.")
-        for sizes in self.students:
-            self._expanded(weights, sizes, examples, generator)
-
-    def _grow(self, weights: Array, sizes: tuple[int, ...], generator: np.random.Generator) -> Any:
-        from tutee.plasticity.autodiff.own_network import expanded
-
-        assert self.expansion is not None
-        return expanded(self.expansion, self._network(AS_GIVEN), weights, _size(sizes), generator)
-
-    def _expanded(
-        self,
-        weights: Array,
-        sizes: tuple[int, ...],
-        examples: Examples,
-        generator: np.random.Generator,
-    ) -> Array:
-        """Return the weights of a student that has the same error as these."""
-        from tutee.plasticity.autodiff.own_network import require_same_error
-
-        if sizes == AS_GIVEN:
-            return weights
-        small, large = around(self._network(AS_GIVEN), weights, examples), self._network(sizes)
-        if diverged(weights) or not np.isfinite(small.error):
-            return np.full(large.synapses, np.nan)
-        parameters = self._grow(weights, sizes, generator)
-        try:
-            grown = large.flatten(parameters)
-        except ValueError as error:
-            raise InputError(f"Every result of {large.name} {error}") from None
-        require_same_error(small, around(large, grown, examples), _size(sizes))
-        return grown
+        for shape in self.students:
+            growth = architecture.growth(parts.lineage(shape), lambda *key: generator)
+            growth.expand(weights, examples)

@@ -1,14 +1,21 @@
 """The learning rules: Raman's three-term rule, and plain gradient descent."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+import numpy as np
+from pydantic import AfterValidator, Field, PlainValidator
 
 from tutee._errors import InputError, brief
-from tutee._settings import NonNegative, Positive, Settings
+from tutee._kernels.random import Streams, normals
+from tutee._settings import Array, NonNegative, Positive, constructor
+from tutee.plasticity.directions.nth_order import nth_order
+from tutee.plasticity.networks.base import Landscape
+from tutee.plasticity.updates import Coefficients, Norm, Step, Update
 
 PAPER_MEMORY = math.sqrt(0.1)
 HIGHEST_ORDER = 6
@@ -23,23 +30,24 @@ def _below_one(value: float) -> float:
     return value
 
 
-def _direction(value: Any) -> str | int:
+def _direction(value: object) -> str | int:
     """Return the name of an order that has one, so that each rule has one spelling."""
-    order: Any = _ORDERS.get(value) if isinstance(value, str) else value
-    number = isinstance(order, numbers.Real) and not isinstance(order, bool)
-    if not number or order not in range(1, HIGHEST_ORDER + 1):
+    order = _ORDERS.get(value) if isinstance(value, str) else value
+    orders = range(1, HIGHEST_ORDER + 1)
+    if isinstance(order, bool) or not isinstance(order, numbers.Real) or order not in orders:
         raise ValueError(
             f'must be "gradient", "second_order" or an order from 1 to {HIGHEST_ORDER}, '
             f"not {brief(value)}."
         )
-    return {n: name for name, n in _ORDERS.items()}.get(order, int(order))
+    whole = int(float(order))
+    return {n: name for name, n in _ORDERS.items()}.get(whole, whole)
 
 
 Fraction = Annotated[NonNegative, AfterValidator(_below_one)]
 _Strength = Annotated[NonNegative, Field(le=1e12)]
 
 
-class Rule(Settings):
+class Rule(Update):
     """The three-term rule of Raman, Perez Rotondo and O'Leary (2019), eq. S.2.
 
     With N weights, gradient g and x̂ = x/‖x‖, one cycle adds
@@ -57,7 +65,13 @@ class Rule(Settings):
         direction: "second_order" replaces −ĝ by the best direction for a step of length T γ1
             on the local quadratic model of the error (eq. S.12). A number n does the same with
             the Taylor polynomial of order n; beyond 2 this needs JAX.
+
+    Examples:
+        >>> Rule(gamma1=0.05, gamma2=1, gamma3=0.05).period
+        1.0
     """
+
+    _noises: ClassVar[tuple[str, ...]] = ("nu", "n3")
 
     gamma1: _Strength
     gamma2: _Strength = 0.0
@@ -68,14 +82,28 @@ class Rule(Settings):
         "gradient"
     )
 
-    @property
-    def _order(self) -> int:
-        return _ORDERS[self.direction] if isinstance(self.direction, str) else self.direction
+    @constructor
+    def __init__(
+        self,
+        gamma1: float,
+        gamma2: float = 0.0,
+        gamma3: float = 0.0,
+        period: float = 1.0,
+        memory: float = PAPER_MEMORY,
+        *,
+        direction: Literal["gradient", "second_order"] | int = "gradient",
+    ) -> None: ...
 
     def threshold(self, synapses: int) -> float:
         """Return the difficulty at which learning stops, G* = γ1/(T(γ1² + γ2²) + Nγ3²).
 
         It holds for ρ = 0. Memory aligns n2 with the gradient, and learning then stops earlier.
+
+        Args:
+            synapses: N, the number of weights.
+
+        Returns:
+            G*, to compare with the recorded `difficulty`.
 
         Examples:
             >>> round(Rule(gamma1=0.2, gamma2=1, period=2).threshold(120), 6)
@@ -84,26 +112,84 @@ class Rule(Settings):
         spread = self.period * (self.gamma1**2 + self.gamma2**2) + synapses * self.gamma3**2
         return self.gamma1 / spread if spread else 0.0
 
+    @property
+    def _order(self) -> int:
+        return _ORDERS[self.direction] if isinstance(self.direction, str) else self.direction
 
-class SGD(Settings):
+    @property
+    def _period(self) -> float:
+        return self.period
+
+    @property
+    def _reads_landscape(self) -> bool:
+        return self._order > 1
+
+    @property
+    def _needs_jax_for(self) -> str | None:
+        return f"rule.direction = {self._order}" if self._order > 2 else None
+
+    def _initial_state(self, synapses: int, streams: Mapping[str, Streams]) -> Array:
+        """The state is n2, which starts as a draw of ν."""
+        return normals(streams["nu"], synapses)
+
+    def _descent(self, gradient: Array, norm: Norm) -> Array:
+        return -self.period * self.gamma1 * norm.unit(gradient)
+
+    def _descent_at(self, here: Landscape, norm: Norm, streams: Mapping[str, Streams]) -> Array:
+        if self._order == 1 or not np.isfinite(here.gradient).all():
+            return self._descent(here.gradient, norm)
+        length = self.period * self.gamma1
+        return length * nth_order(here, length, self._order).direction
+
+    def _step(self, descent: Array, state: Array, noise: Mapping[str, Array], norm: Norm) -> Step:
+        T, rho = self.period, self.memory
+        n2 = rho * norm.unit(state) + math.sqrt(1 - rho**2) * norm.unit(noise["nu"])
+        irrelevant = T * self.gamma2 * norm.unit(n2)
+        intrinsic = math.sqrt(descent.size * T) * self.gamma3 * norm.unit(noise["n3"])
+        return Step(change=descent + (irrelevant + intrinsic), state=n2)
+
+    def _coefficients(self, synapses: int) -> Coefficients:
+        T = self.period
+        return Coefficients(
+            descent=T * self.gamma1,
+            normalised=True,
+            irrelevant=T * self.gamma2,
+            intrinsic=math.sqrt(synapses * T) * self.gamma3,
+            memory=self.memory,
+        )
+
+
+class SGD(Update):
     """Plain gradient descent, Δw = −`learning_rate` · g.
 
     The error is a sum over examples, and so is g: a larger batch takes a longer step.
+
+    Args:
+        learning_rate: the factor on the gradient g.
+
+    Examples:
+        >>> SGD(learning_rate=0.01).learning_rate
+        0.01
     """
 
     learning_rate: Positive
 
+    @constructor
+    def __init__(self, learning_rate: float) -> None: ...
+
     @property
     def period(self) -> float:
         """The time between two gradients, which is one cycle."""
-        return 1.0
+        return self._period
 
-    @property
-    def _order(self) -> int:
-        return 1
+    def _descent(self, gradient: Array, norm: Norm) -> Array:
+        return -self.learning_rate * gradient
+
+    def _coefficients(self, synapses: int) -> Coefficients:
+        return Coefficients(descent=self.learning_rate, normalised=False)
 
 
-def three_term(rule: Any) -> Rule:
+def three_term(rule: object) -> Rule:
     """Return the rule, or refuse it if it has no γ."""
     if not isinstance(rule, Rule):
         raise InputError(
@@ -113,8 +199,9 @@ def three_term(rule: Any) -> Rule:
     return rule
 
 
-def _either_rule(value: Any) -> Rule | SGD:
-    if isinstance(value, Rule | SGD):
+def read_rule(value: object) -> Update:
+    """Return a model's rule. The keys of a table tell which of the public rules it is."""
+    if isinstance(value, Update):
         return value
     if not isinstance(value, Mapping):
         raise ValueError(
@@ -123,6 +210,3 @@ def _either_rule(value: Any) -> Rule | SGD:
         )
     plain = "learning_rate" in value and not value.keys() & Rule.model_fields.keys()
     return (SGD if plain else Rule)(**value)
-
-
-AnyRule = Annotated[Rule | SGD, BeforeValidator(_either_rule)]

@@ -7,17 +7,18 @@ student, that student's shape. So nothing depends on which other students or rep
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from tutee._kernels.random import Streams, normals, seed_streams
 from tutee._settings import Array
-from tutee.plasticity.growth import Lift, pad
-from tutee.plasticity.model import Model
-from tutee.plasticity.networks import Examples, Network
-from tutee.plasticity.own_model import OwnModel
+from tutee.plasticity.networks.base import Growth, Network, Shape
+from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.parts import Mode, Parts
+from tutee.plasticity.updates import Norm
 
 BLOCK_EXAMPLES = 1024
 """Batches are drawn in blocks of about this many examples."""
@@ -32,17 +33,33 @@ class Draw(IntEnum):
     TRAINING_SET = 103
     LABEL_NOISE = 104
     WEIGHTS = 105
-    LIFT = 106
+    GROWTH = 106
     BATCHES = 107
     NOISE = 108
     PROBES = 109
+
+
+class Teacher(NamedTuple):
+    """The network that labels inputs."""
+
+    network: Network
+    weights: Array
+
+
+class RunStreams(NamedTuple):
+    """The random streams of one run. Reading one advances it in place."""
+
+    rule: dict[str, Streams]
+    """By the names in the rule's `_noises`."""
+    decay: Streams
+    dropout: Streams
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """One replica's task, at the teacher's size; or the unrelated one that it pre-trains on."""
 
-    model: Model
+    parts: Parts
     seed: int
     replica: int
     unrelated: bool = False
@@ -51,101 +68,98 @@ class Task:
         sequence = np.random.SeedSequence(self.seed, spawn_key=(purpose, self.replica, *key))
         return np.random.default_rng(sequence)
 
-    def draw_weights(self, sizes: tuple[int, ...]) -> Array:
-        """Return the random weights from which a network of this shape starts."""
-        return self._draw(self.model._network(sizes), self.generator(Draw.WEIGHTS, *sizes))
+    def stream(self, purpose: Draw, *key: int) -> Streams:
+        """Return a stream of normals, which are much faster to draw than a generator's."""
+        (stream,) = seed_streams(self.seed, (purpose, self.replica, *key), 0, 1)
+        return stream
 
-    def _draw(self, network: Network, generator: np.random.Generator) -> Array:
-        return network.draw(generator, gaussian=self.model.linear_weights == "gaussian")
+    def draw_weights(self, shape: Shape) -> Array:
+        """Return the random weights from which a network of this shape starts."""
+        return self.parts.architecture.network(shape).draw(self.generator(Draw.WEIGHTS, *shape))
 
     @cached_property
-    def teacher(self) -> tuple[Network, Array] | None:
-        model = self.model
-        if model.teacher is None and not self.unrelated:
+    def teacher(self) -> Teacher | None:
+        """None if the task is the user's own data."""
+        source = self.parts.source
+        network = self.parts.unrelated_teacher if self.unrelated else source.teacher
+        if network is None:
             return None
-        network = model._network(model.teacher or self._stand_in)
-        owner = replace(self, replica=0) if model.shared_teacher else self
+        owner = replace(self, replica=0) if source.shared_teacher else self
         purpose = Draw.UNRELATED_TEACHER if self.unrelated else Draw.TEACHER
-        return network, self._draw(network, owner.generator(purpose))
-
-    @property
-    def _stand_in(self) -> tuple[int, ...]:
-        """The shape of the unrelated teacher where the task is the user's own data."""
-        model = self.model
-        return model._ends if model.network == "linear" else model.base or model._ends
+        return Teacher(network, network.draw(owner.generator(purpose)))
 
     def _label(self, inputs: Array) -> Examples:
         assert self.teacher is not None
-        network, weights = self.teacher
-        return Examples(inputs, network.outputs(weights, inputs))
+        return Examples(inputs, self.teacher.network.outputs(self.teacher.weights, inputs))
 
     def _gaussian(self, purpose: Draw, count: int) -> Examples:
-        return self._label(self.generator(purpose).standard_normal((count, self.model._ends[0])))
+        width = self.parts.source.ends.inputs
+        return self._label(self.generator(purpose).standard_normal((count, width)))
 
-    def _blur(self, examples: Examples, generator: np.random.Generator) -> Examples:
-        if not self.model.label_noise:
+    def _with_label_noise(self, examples: Examples, generator: np.random.Generator) -> Examples:
+        if not (deviation := self.parts.source.label_noise):
             return examples
-        noise = generator.normal(0, self.model.label_noise, examples.targets.shape)
+        noise = generator.normal(0, deviation, examples.targets.shape)
         return Examples(examples.inputs, examples.targets + noise)
 
     @property
-    def mode(self) -> str:
-        fixed = self.unrelated and self.model.pretraining_mode == "fixed"
-        return "fixed" if fixed else self.model.mode
+    def mode(self) -> Mode:
+        source = self.parts.source
+        return source.pretraining_mode if self.unrelated else source.mode
 
     @property
     def batch(self) -> int | None:
         """The examples drawn for each cycle, or None if every cycle has the whole set."""
-        return None if self.mode == "fixed" else self.model.batch
+        return None if self.mode == "fixed" else self.parts.source.batch
 
     @cached_property
     def fitted(self) -> Examples:
         """The examples behind `error`."""
-        model, small_set = self.model, self.mode == "training_set"
-        if model.inputs is not None and model.targets is not None:
-            own = Examples(model.inputs, model.targets)
-            examples = self._label(model.inputs) if self.unrelated else own
+        source, small_set = self.parts.source, self.mode == "training_set"
+        if source.own is not None:
+            examples = self._label(source.own.inputs) if self.unrelated else source.own
         elif small_set:
-            examples = self._gaussian(Draw.TRAINING_SET, model._set_sizes[0])
+            examples = self._gaussian(Draw.TRAINING_SET, source.n_fitted)
         else:
-            examples = self._gaussian(Draw.INPUTS, model.examples or 0)
+            assert source.examples is not None
+            examples = self._gaussian(Draw.INPUTS, source.examples)
         if not small_set:
             return examples
-        return self._blur(examples, self.generator(Draw.LABEL_NOISE, self.unrelated))
+        return self._with_label_noise(examples, self.generator(Draw.LABEL_NOISE, self.unrelated))
 
     @cached_property
     def test(self) -> Examples | None:
         """The examples behind `test_error`."""
-        model = self.model
-        if self.unrelated or not model._set_sizes[1]:
+        source = self.parts.source
+        if self.unrelated or not source.n_test:
             return None
-        if model.test_inputs is not None and model.test_targets is not None:
-            return Examples(model.test_inputs, model.test_targets)
-        return self._gaussian(Draw.INPUTS, model._set_sizes[1])
+        return source.own_test or self._gaussian(Draw.INPUTS, source.n_test)
 
     @property
     def constant_error(self) -> float:
         """The error of the best constant output."""
-        targets = self.fitted.targets
-        return float(targets.var(axis=0).sum()) * len(targets) * self.model._error_factor
+        options, targets = self.parts.architecture.options, self.fitted.targets
+        outputs = np.broadcast_to(options.loss.best_constant(targets), targets.shape)
+        return options.error_factor * float(options.loss.value(outputs, targets))
 
     @property
     def block_cycles(self) -> int:
+        """The number of cycles whose batches make up one block."""
         return max(1, BLOCK_EXAMPLES // (self.batch or 1))
 
     def blocks(self, salt: int) -> Iterator[Examples]:
         """Yield the batches of `block_cycles` cycles at a time, one after another in the rows."""
         assert self.batch is not None
+        source, online = self.parts.source, self.mode == "online"
         generator = self.generator(Draw.BATCHES, self.unrelated, salt)
-        key = (Draw.BATCHES, self.replica, self.unrelated, salt)
-        stream = seed_streams(self.seed, key, 0, 1)[0]
+        stream = self.stream(Draw.BATCHES, self.unrelated, salt)
         count, available = self.block_cycles * self.batch, len(self.fitted.inputs)
         while True:
-            if self.mode == "online" and self.model.teacher is not None:
-                block = self._label(normals(stream, count, self.model._ends[0]))
+            if online and source.teacher is not None:
+                block = self._label(normals(stream, count, source.ends.inputs))
             else:
                 block = self.fitted.rows(generator.integers(available, size=count))
-            yield self._blur(block, generator) if self.mode == "online" else block
+            yield self._with_label_noise(block, generator) if online else block
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,36 +167,30 @@ class Problem:
     """A task as the student of one shape sees it."""
 
     task: Task
-    sizes: tuple[int, ...]
+    shape: Shape
     salt: int = 0
     """Separates the noise of a run from that of the run that it continues."""
 
-    def _lift(self, small: tuple[int, ...], large: tuple[int, ...]) -> Lift:
-        return Lift.draw(small, large, self.task.generator(Draw.LIFT, *small, *large))
+    @property
+    def parts(self) -> Parts:
+        return self.task.parts
 
     @cached_property
-    def _from_base(self) -> Lift:
-        model = self.task.model
-        return self._lift(model.base or model._ends, self.sizes)
+    def _growth(self) -> Growth:
+        generators = partial(self.task.generator, Draw.GROWTH)
+        return self.parts.architecture.growth(self.parts.lineage(self.shape), generators)
 
-    @cached_property
-    def _from_task(self) -> Lift:
-        model = self.task.model
-        if model.base in (None, model._ends):
-            return self._from_base
-        return self._from_base.after(self._lift(model._ends, model.base))
-
-    @cached_property
+    @property
     def network(self) -> Network:
-        network = self.task.model._network(self.sizes)
-        projected = self.task.model.lift_error == "projected"
-        return replace(network, readout=self._from_task.D) if projected else network
+        return self._growth.network
+
+    @cached_property
+    def norm(self) -> Norm:
+        return self.parts.norm(self.network)
 
     def view(self, examples: Examples) -> Examples:
         """Return the task's examples as this student receives them."""
-        if not self.network.linear:
-            return examples
-        return self._from_task.examples(examples, projected=self.network.readout is not None)
+        return self._growth.view(examples)
 
     @cached_property
     def fitted(self) -> Examples:
@@ -194,15 +202,7 @@ class Problem:
 
     def expand(self, base_weights: Array) -> Array:
         """Return the weights with which this student computes what the base network does."""
-        model = self.task.model
-        if isinstance(model, OwnModel):
-            generator = self.task.generator(Draw.LIFT, *self.sizes)
-            return model._expanded(base_weights, self.sizes, self.fitted, generator)
-        assert model.base is not None
-        base = model._network(model.base)
-        if self.network.linear:
-            return self._from_base.weights(*base.split(base_weights))
-        return pad(base_weights, base, self.network)
+        return self._growth.expand(base_weights, self.task.fitted)
 
     def batches(self, salt: int) -> Iterator[Examples]:
         """Yield the examples of one cycle after another."""
@@ -212,19 +212,19 @@ class Problem:
         for block in map(self.view, self.task.blocks(salt)):
             yield from (block.rows(slice(i, i + size)) for i in range(0, len(block.inputs), size))
 
-    def streams(self) -> Streams:
-        """Return the streams of n2, n3, stochastic decay and dropout, in this order."""
-        task = self.task
-        key = (Draw.NOISE, task.replica, task.unrelated, self.salt, *self.sizes)
-        return seed_streams(task.seed, key, 0, 4)
+    def streams(self) -> RunStreams:
+        """Return the run's streams, at their start. Their order is part of every seed's meaning."""
+        task, names = self.task, self.parts.rule._noises
+        key = (Draw.NOISE, task.replica, task.unrelated, self.salt, *self.shape)
+        first, second, decay, dropout, *more = seed_streams(
+            task.seed, key, 0, max(4, len(names) + 2)
+        )
+        return RunStreams(dict(zip(names, (first, second, *more), strict=False)), decay, dropout)
 
 
-def task_numbers(model: Model, examples: int) -> int:
-    """Return about how many numbers it takes to label the examples and to lift them."""
-    teacher = model._network(model.teacher or model.base or model._ends)
-    numbers = 6 * examples * sum(teacher.sizes) + 3 * teacher.synapses
-    if model.network == "linear":
-        small = model.base or model._ends
-        for pairs in ((model._ends, small), *((small, sizes) for sizes in model.students)):
-            numbers += 4 * sum(old * new for old, new in zip(*pairs, strict=True) if new > old)
-    return numbers
+def task_numbers(parts: Parts, examples: int) -> int:
+    """Return about how many numbers it takes to label the examples and to grow the students."""
+    source = parts.source
+    teacher = source.teacher or parts.architecture.network(parts.base or source.ends)
+    growth = parts.architecture.growth_numbers([parts.lineage(each) for each in parts.students])
+    return 6 * examples * sum(teacher.sizes) + 3 * teacher.synapses + growth

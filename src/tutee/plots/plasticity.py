@@ -1,8 +1,10 @@
 """Panels for noisy plasticity. Means over replicas carry one standard error."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -11,12 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.typing import ColorType
 
 from tutee._ensembles import has, mean_and_se, replica_count
 from tutee._errors import InputError, suggest
 from tutee._ranges import spread
-from tutee.plasticity.datasets import LONG_NAMES, OPTIMA
-from tutee.plasticity.recording import QUANTITIES
+from tutee._settings import Arguments, Array
+from tutee.plasticity.results import LONG_NAMES, OPTIMA
+from tutee.plasticity.training.recording import QUANTITIES
 from tutee.plots import style
 from tutee.plots.given import either
 
@@ -24,6 +28,9 @@ __all__ = ["curves", "diagnostic", "expansion", "figure", "noise", "sizes"]
 
 Means: TypeAlias = Iterable[xr.DataArray]
 """A mean over replicas, then its standard error."""
+
+Result: TypeAlias = xr.Dataset | xr.DataTree
+"""What a verb returned, or one point of a sweep."""
 
 _MOST_LABELS, _MOST_POINTS = 12, 2000
 _QUANTITY_LABELS = {
@@ -36,14 +43,20 @@ _QUANTITY_LABELS = {
 _either = partial(either, own=LONG_NAMES)
 
 
-def _students(result: xr.Dataset) -> list[tuple[int, Any, str | None]]:
-    """Return the index, colour and label of each student, from small (dark) to large (light)."""
+class _Student(NamedTuple):
+    position: int
+    colour: ColorType
+    label: str | None
+
+
+def _students(result: xr.Dataset) -> list[_Student]:
+    """Return how to draw each student, from small (dark) to large (light)."""
     order = np.argsort(result.synapses.values, kind="stable")
     colours = colormaps["viridis"](np.linspace(0, 0.85, len(order)))
     named = spread(len(order), _MOST_LABELS)
     return [
-        (index, colour, f"$N$ = {result.synapses.values[index]:.0f}" if rank in named else None)
-        for rank, (index, colour) in enumerate(zip(order, colours, strict=True))
+        _Student(i, colour, f"$N$ = {result.synapses.values[i]:.0f}" if rank in named else None)
+        for rank, (i, colour) in enumerate(zip(order, colours, strict=True))
     ]
 
 
@@ -52,10 +65,13 @@ def _finite(values: xr.DataArray) -> xr.DataArray:
 
 
 def _long_name(result: xr.Dataset, name: str) -> str:
-    return result[name if name in result else f"{name}_mean"].long_name.removeprefix("mean of: ")
+    """Return the name of a quantity, of which a reduced result holds only the moments."""
+    if name in result:
+        return result[name].long_name
+    return QUANTITIES[name].long_name if name in QUANTITIES else LONG_NAMES.get(name, name)
 
 
-def band(ax: Axes, means: Means, colour: Any, label: str | None, dashes: str = "-") -> None:
+def band(ax: Axes, means: Means, colour: ColorType, label: str | None, dashes: str = "-") -> None:
     """Draw the mean over replicas against the cycle, with its standard error."""
     mean, error = (_finite(x.thin(cycle=-(-x.sizes["cycle"] // _MOST_POINTS))) for x in means)
     marker = "o" if len(mean) < 4 else ""
@@ -64,19 +80,17 @@ def band(ax: Axes, means: Means, colour: Any, label: str | None, dashes: str = "
     ax.set_xlabel("learning cycle")
 
 
-def points(ax: Axes, means: Means, label: str | None, series: int = 0, **more: Any) -> None:
+def points(ax: Axes, means: Means, label: str | None, series: int = 0, **more: object) -> None:
     """Draw the mean over replicas against the size, with its standard error."""
     mean, error = (_finite(x.sortby("synapses")) for x in means)
-    options: dict[str, Any] = (
-        style.POINTS | {"marker": style.MARKERS[series], "markersize": 4.5} | more
-    )
+    options: Arguments = style.POINTS | {"marker": style.MARKERS[series], "markersize": 4.5} | more
     ax.errorbar(
         mean.synapses, mean, error.fillna(0), color=style.COLOURS[series], label=label, **options
     )
     _size_axis(ax)
 
 
-def log_scale(ax: Axes, values: Any) -> None:
+def log_scale(ax: Axes, values: Array) -> None:
     """Make the y axis logarithmic, if the values have something to show on it."""
     if (np.isfinite(values) & (values > 0)).any():
         ax.set_yscale("log")
@@ -110,19 +124,39 @@ def _warn_of_divergence(ax: Axes, runs: xr.Dataset) -> None:
 
 
 def curves(
-    theory: xr.Dataset | None,
-    runs: xr.Dataset | None = None,
+    theory: Result | None,
+    runs: Result | None = None,
     *,
     name: str = "error",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each student's "error" or "test_error" against the cycle, with the trusted theory."""
-    (theory, runs, given), ax = _either(theory, runs, name), style.axes_or_current(ax)
+    """Draw each student's error against the cycle, with the theory where it is trusted.
+
+    Args:
+        theory: the result of `plasticity.predict`, or None.
+        runs: the result of `plasticity.simulate` for the same model, or None.
+        name: "error" or "test_error".
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> model = plasticity.Model(
+        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
+        ... )
+        >>> runs = plasticity.simulate(model, cycles=20, replicas=2, seed=1)
+        >>> curves(None, runs, ax=Figure().subplots()).get_xlabel()
+        'learning cycle'
+    """
+    theory, runs, given = _either(theory, runs, name)
+    ax = style.axes_or_current(ax)
     predicted = theory if theory is not None and name in theory else None
-    means = (given[name],) if runs is None else mean_and_se(runs, name)
+    mean, error = (given[name], None) if runs is None else mean_and_se(runs, name)
     for index, colour, label in _students(given):
-        if runs is not None:
-            band(ax, (x[index] for x in means), colour, label)
+        if error is not None:
+            band(ax, (mean[index], error[index]), colour, label)
         if predicted is not None and (predicted.trusted[index] or runs is None):
             curve, dashes = predicted[name][index], "--" if predicted.trusted[index] else ":"
             own = {"color": colour, "label": label} if runs is None else {"color": style.BLACK}
@@ -136,14 +170,14 @@ def curves(
         _warn_of_divergence(ax, runs)
     ax.set(xlabel="learning cycle", ylabel=_long_name(given, name).replace("F", "$F$"))
     ax.margins(x=0)
-    log_scale(ax, means[0].values)
+    log_scale(ax, mean.values)
     _student_legend(ax, given.sizes["network"])
     return ax
 
 
 def sizes(
-    theory: xr.Dataset | None,
-    runs: xr.Dataset | None = None,
+    theory: Result | None,
+    runs: Result | None = None,
     *,
     label: str | None = None,
     series: int = 0,
@@ -151,7 +185,24 @@ def sizes(
 ) -> Axes:
     """Draw the final error against the size, with the predicted and the measured optimum.
 
-    To lay several settings over each other, give each a `label` and a `series`: 0, 1, 2, …
+    Args:
+        theory: the result of `plasticity.predict`, or None.
+        runs: the result of `plasticity.simulate` for the same model, or None.
+        label: a name for this setting, if several are laid over each other.
+        series: its number among them, from 0, which sets its colour and marker.
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> model = plasticity.Model(
+        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
+        ... )
+        >>> runs = plasticity.simulate(model, cycles=20, replicas=2, seed=1)
+        >>> sizes(None, runs, ax=Figure().subplots()).get_xscale()
+        'log'
     """
     theory, runs, given = _either(theory, runs, "synapses")
     series %= len(style.COLOURS)
@@ -168,9 +219,9 @@ def sizes(
             other = f"sum over {runs.attrs.get('test_examples', 'the')} test examples"
             tested = mean_and_se(runs, "final_test_error")
             points(ax, tested, other, 1, linewidth=0.8, linestyle="-")
-        final = mean_and_se(runs, "final_error")
-        points(ax, final, text, series, linewidth=0.8, **joined)
-        shown.append(final[0].values)
+        mean, error = mean_and_se(runs, "final_error")
+        points(ax, (mean, error), text, series, linewidth=0.8, **joined)
+        shown.append(mean.values)
         if np.isfinite(best := runs.get("measured_optimal_synapses", np.nan)):
             text = f"measured $N^*$ = {best.item():.0f}, 95% interval" if alone else None
             interval = runs.get("measured_interval", best.attrs.get("interval", [np.nan] * 2))
@@ -180,9 +231,10 @@ def sizes(
     if theory is not None and "steady_error" in theory:
         steady = theory.steady_error.where(theory.trusted).sortby("synapses")
         text = "corrected theory" if theory.trusted.all() else "corrected theory, where trusted"
-        line: dict[str, Any] = {"color": style.BLACK, "label": text} if alone else {"color": colour}
+        line: Arguments = {"color": style.BLACK, "label": text} if alone else {"color": colour}
         ax.plot(steady.synapses, steady, marker="_", linewidth=1, **line)
-        shown += [steady.values] * bool(theory.trusted.any())
+        if theory.trusted.any():
+            shown.append(steady.values)
     for (name, source), dashes in zip(OPTIMA.items(), (":", "-.", "--"), strict=True):
         if theory is not None and name in theory:
             size = theory[name].item()
@@ -207,9 +259,28 @@ def sizes(
     return ax
 
 
-def diagnostic(runs: xr.Dataset, name: str, *, ax: Axes | None = None) -> Axes:
-    """Draw a recorded diagnostic against the cycle; the difficulty comes with its threshold."""
-    runs, ax = _either(None, runs, name)[2], style.axes_or_current(ax)
+def diagnostic(runs: Result, name: str, *, ax: Axes | None = None) -> Axes:
+    """Draw a recorded diagnostic against the cycle; the difficulty comes with its threshold.
+
+    Args:
+        runs: the result of `plasticity.simulate`.
+        name: one of the quantities in its `record`.
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> model = plasticity.Model(
+        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
+        ... )
+        >>> runs = plasticity.simulate(model, cycles=20, replicas=2, seed=1, record="rate")
+        >>> diagnostic(runs, "rate", ax=Figure().subplots()).get_ylabel()
+        'learning rate k'
+    """
+    _, _, runs = _either(None, runs, name)
+    ax = style.axes_or_current(ax)
     means = mean_and_se(runs, name)
     for index, colour, label in _students(runs):
         band(ax, (x[index] for x in means), colour, label)
@@ -226,7 +297,27 @@ def diagnostic(runs: xr.Dataset, name: str, *, ax: Axes | None = None) -> Axes:
 def noise(
     result: xr.Dataset, *, label: str = "noise", series: int = 0, ax: Axes | None = None
 ) -> Axes:
-    """Draw a `noise_scaling` result. The first series brings the slopes of γ2 and γ3."""
+    """Draw the norm of a source of noise against the size.
+
+    Args:
+        result: the result of `plasticity.noise_scaling`.
+        label: the name of the source.
+        series: its number, if several are laid over each other. Series 0 brings the slopes of γ2
+            and γ3.
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> model = plasticity.Model(
+        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
+        ... )
+        >>> found = plasticity.noise_scaling(model.replace(weight_decay=0.01), "decay", cycles=5)
+        >>> noise(found, label="decay", ax=Figure().subplots()).get_yscale()
+        'log'
+    """
     ax, norms = style.axes_or_current(ax), result.noise_norm.sortby("synapses")
     text = f"{label}: $p$ = {result.mean_exponent.item():z.2f}"
     points(ax, mean_and_se(result, "noise_norm"), text, series, linestyle="-", linewidth=0.8)
@@ -244,7 +335,25 @@ def noise(
 
 
 def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> Axes:
-    """Draw one quantity of an `expansion_scaling` result: medians, quartiles and the heuristic."""
+    """Draw how one quantity grows with the size: its medians and quartiles, and the heuristic.
+
+    Args:
+        result: the result of `plasticity.expansion_scaling`.
+        quantity: "error", "gradient_norm_squared", "hessian_trace" or "gradient_curvature".
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> model = plasticity.Model(
+        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
+        ... )
+        >>> found = plasticity.expansion_scaling(model, seed=1)
+        >>> expansion(found, "error", ax=Figure().subplots()).get_ylabel()
+        '$F$ over that of the base'
+    """
     if quantity not in _QUANTITY_LABELS:
         raise InputError(
             f'There is no quantity "{quantity}". {suggest(quantity, _QUANTITY_LABELS)}'
@@ -253,7 +362,7 @@ def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> A
     for series, cycle in enumerate(result.cycle.values):
         low, middle, high = result.ratio.sel(cycle=cycle).quantile([0.25, 0.5, 0.75], "replica")
         label = f"after {cycle} cycles" if cycle else "just after expansion"
-        options: dict[str, Any] = style.POINTS | {
+        options: Arguments = style.POINTS | {
             "marker": style.MARKERS[series],
             "linestyle": "-",
             "linewidth": 0.8,
@@ -271,10 +380,27 @@ def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> A
     return ax
 
 
-def figure(theory: xr.Dataset | None, runs: xr.Dataset | None = None) -> Figure:
-    """Return the figure that ``tutee run`` draws."""
-    theory, runs, _ = _either(theory, runs, "synapses")
-    given: Any = theory if runs is None else runs
+def figure(theory: Result | None, runs: Result | None = None) -> Figure:
+    """Return the figure that ``tutee run`` draws.
+
+    Args:
+        theory: the result of `plasticity.predict`, or None.
+        runs: the result of `plasticity.simulate` for the same model, or None.
+
+    Returns:
+        A figure with the `curves`, the `sizes`, and a panel for each recorded `diagnostic`.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> model = plasticity.Model(
+        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
+        ... )
+        >>> runs = plasticity.simulate(model, cycles=20, replicas=2, seed=1)
+        >>> len(figure(None, runs).axes)
+        2
+    """
+    theory, runs, first = _either(theory, runs, "synapses")
+    given = first if runs is None else runs
     errors = [name for name in ("error", "test_error") if has(given, name)]
     recorded = [name for name in QUANTITIES if has(given, name)]
     whole, axes = style.grid(len(errors) + 1 + len(recorded))

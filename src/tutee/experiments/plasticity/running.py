@@ -1,7 +1,7 @@
 """The table ``[run]`` of noisy plasticity, and what it computes."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import xarray as xr
@@ -11,15 +11,17 @@ from tutee import plasticity
 from tutee._ensembles import MOST_REPLICAS, has, mean_and_se
 from tutee._errors import InputError
 from tutee._results import warn
-from tutee._settings import Array, Number, Whole
+from tutee._settings import Array, Number, SomeSettings, Whole, checked
 from tutee.experiments.families import Family, Groups
-from tutee.plasticity.datasets import LONG_NAMES
-from tutee.plasticity.linear_curves import Starts
-from tutee.plasticity.optimum import NEEDS_REPLICAS
-from tutee.plasticity.prediction import check_prediction
-from tutee.plasticity.request import InitialErrors, PredictRequest, SimulateRequest
+from tutee.plasticity.arguments import InitialErrors, PredictRequest, SimulateRequest
+from tutee.plasticity.measures.optimum import NEEDS_REPLICAS
+from tutee.plasticity.model import parts_of
+from tutee.plasticity.networks.vectors import Pytree
+from tutee.plasticity.prediction import checked_theory
+from tutee.plasticity.results import LONG_NAMES
 from tutee.plasticity.simulation import PlasticitySimulation
-from tutee.plasticity.starts import describe, given_weights
+from tutee.plasticity.theory.linear_curves import Starts
+from tutee.plasticity.training.weights import describe, given_weights
 
 _THEORY_KEYS = ("initial_error", "curvature_ratio")
 _SIMULATION_KEYS = ("record", "keep_weights", "engine", "reduce", "initial_weights")
@@ -31,69 +33,83 @@ class Run(SimulateRequest):
     """The table ``[run]``. By default there is a theory wherever the rule has one."""
 
     replicas: Annotated[Whole, Field(le=MOST_REPLICAS)] = 1
-    initial_weights: Annotated[Any, PlainSerializer(describe, when_used="json")] = None
+    initial_weights: Annotated[Pytree, PlainSerializer(describe, when_used="json")] = None
     theory: Literal["finite", "none"] | None = None
     initial_error: InitialErrors | None = None
     curvature_ratio: Number | None = None
 
-    def arguments(self, model: plasticity.Model) -> dict[str, dict[str, Any]]:
-        """Return the keyword arguments of the verb behind each group that is wanted."""
-        theory = self.theory or ("none" if isinstance(model.rule, plasticity.SGD) else "finite")
-        if theory == "none" and not self.replicas:
+    def wants_theory(self, model: plasticity.Model) -> bool:
+        if self.theory is not None:
+            return self.theory != "none"
+        parts = parts_of(model)
+        return parts.three_term is not None and parts.architecture.theory is not None
+
+    def check_groups(self, model: plasticity.Model) -> None:
+        """Refuse a run that asks for nothing, or that has keys of a group that it leaves out."""
+        theory = self.wants_theory(model)
+        if not theory and not self.replicas:
             raise InputError("With no theory, replicas = 0 leaves nothing to do. Raise replicas.")
-        wanted = {}
-        for group, present, keys, shared in (
-            ("simulation", self.replicas, _SIMULATION_KEYS, ("replicas", "seed", "threads")),
-            ("theory", theory != "none", _THEORY_KEYS, ()),
+        for group, wanted, keys in (
+            ("simulation", self.replicas > 0, _SIMULATION_KEYS),
+            ("theory", theory, _THEORY_KEYS),
         ):
-            if present:
-                wanted[group] = {key: getattr(self, key) for key in ("cycles", *keys, *shared)}
-            elif idle := sorted(self.model_fields_set & set(keys)):
+            if not wanted and (idle := sorted(self.model_fields_set & set(keys))):
                 raise InputError(f"{idle[0]} has no effect without the {group}. Remove it.")
-        return wanted
+
+    def request(self, kind: type[SomeSettings]) -> SomeSettings:
+        """Return the arguments of one verb."""
+        return checked(kind, **{key: getattr(self, key) for key in kind.model_fields})
 
 
 def _simulation(model: plasticity.Model, run: Run) -> PlasticitySimulation | None:
-    if (given := run.arguments(model).get("simulation")) is None:
+    if not run.replicas:
         return None
-    weights = given.pop("initial_weights")
-    # Storing copies the result.
-    return PlasticitySimulation(model, SimulateRequest(**given), weights, copies=2)
+    request = run.request(SimulateRequest)
+    return PlasticitySimulation(model, request, run.initial_weights, copies=2)  # storing copies it
 
 
 def _check(model: plasticity.Model, run: Run) -> float:
-    arguments, size = run.arguments(model), 0.0
+    run.check_groups(model)
+    parts, size = parts_of(model), 0.0
     if simulation := _simulation(model, run):
         if run.initial_weights is not None:
-            given_weights(model, run.initial_weights, run.replicas)
+            given_weights(parts, run.initial_weights, run.replicas)
         size += simulation.result_bytes
-    if "theory" in arguments:
-        check_prediction(model, PredictRequest(**arguments["theory"]))
-        size += 8.0 * len(model.students) * (len(run.cycles) + 3)
+    if run.wants_theory(model):
+        checked_theory(parts, run.request(PredictRequest))
+        size += 8.0 * len(parts.students) * (len(run.cycles) + 3)
     return size
 
 
 def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
-    arguments, groups = run.arguments(model), {}
+    groups = {}
     if simulation := _simulation(model, run):
         runs = simulation.run() if runs is None else simulation.finish(runs)
         groups["simulation"] = _with_optimum(runs)
-    if given := arguments.get("theory"):
-        if runs is not None and model.network == "linear" and run.initial_error is None:
-            starts = _initial_errors(runs)
-            given["initial_error"] = starts if np.isfinite(starts).all() else None
-        groups = {"theory": (theory := plasticity.predict(model, **given)), **groups}
-        if "simulation" in groups and "error" in theory:
-            moving = theory.trusted & (
-                abs(theory.error[:, -1] / theory.steady_error - 1) > _SETTLED
-            )
-            if moving.any():
-                warn(
-                    theory,
-                    f"By the theory, N = {theory.synapses[moving].values.tolist()} has not settled "
-                    "by the last cycle. Raise cycles to compare with the steady error.",
-                )
+    if run.wants_theory(model):
+        groups = {"theory": _prediction(model, run, groups.get("simulation")), **groups}
     return groups
+
+
+def _prediction(model: plasticity.Model, run: Run, runs: xr.Dataset | None) -> xr.Dataset:
+    """Predict. If there are runs, a curve starts from their errors and should settle as they do."""
+    request = run.request(PredictRequest)
+    has_curve, starts = checked_theory(parts_of(model), request).has_curve, request.initial_error
+    if has_curve and runs is not None and starts is None:
+        simulated = _initial_errors(runs)
+        starts = simulated if np.isfinite(simulated).all() else None
+    theory = plasticity.predict(
+        model, cycles=request.cycles, initial_error=starts, curvature_ratio=request.curvature_ratio
+    )
+    if has_curve and runs is not None:
+        last = theory.error.isel(cycle=-1)
+        if (moving := theory.trusted & (abs(last / theory.steady_error - 1) > _SETTLED)).any():
+            warn(
+                theory,
+                f"By the theory, N = {theory.synapses[moving].values.tolist()} has not settled "
+                "by the last cycle. Raise cycles to compare with the steady error.",
+            )
+    return theory
 
 
 def _initial_errors(runs: xr.Dataset) -> Array:
@@ -111,7 +127,7 @@ def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
         return runs.assign_attrs(optimum=NEEDS_REPLICAS)
     tested = "test_error" in runs
     best = plasticity.measure_optimum(runs, of="final_test_error" if tested else "final_error")
-    runs.attrs["optimum"] = "On the test set: " * tested + best.statement
+    runs.attrs["optimum"] = f"On the test set: {best}" if tested else best.statement
     if best.found:
         attrs = {"long_name": "measured optimal size", "interval": best.interval}
         runs["measured_optimal_synapses"] = ((), best.synapses, attrs)
@@ -135,7 +151,8 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
         found["predicted"] = np.full(len(sizes), np.nan), "no theory of the error"
     if runs is not None:
         if has(runs, "final_test_error"):
-            found["tested"] = mean_and_se(runs, "final_test_error")[0].values, "simulated test set"
+            tested, _ = mean_and_se(runs, "final_test_error")
+            found["tested"] = tested.values, "simulated test set"
         mean, error = mean_and_se(runs, "final_error")
         found["simulated"] = mean.values, "simulation"
         found["standard_error"] = error.values, "std. error"

@@ -7,7 +7,7 @@ import xarray as xr
 
 from tutee._ensembles import has, mean_and_se, replica_count
 from tutee.experiments.families import Table
-from tutee.plasticity.datasets import FINAL_CYCLES, OPTIMA
+from tutee.plasticity.results import FINAL_CYCLES, OPTIMA
 
 
 def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
@@ -20,7 +20,31 @@ def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
 def _plus_minus(runs: xr.Dataset, name: str) -> list[str]:
     means, errors = mean_and_se(runs, name)
     pairs = zip(means.values, (errors / means).values, strict=True)
-    return [f"{mean:.4g}" + f" ±{share:.1%}" * bool(np.isfinite(share)) for mean, share in pairs]
+    return [f"{x:.4g} ±{share:.1%}" if np.isfinite(share) else f"{x:.4g}" for x, share in pairs]
+
+
+def _mean(runs: xr.Dataset, name: str) -> xr.DataArray:
+    mean, _ = mean_and_se(runs, name)
+    return mean
+
+
+def _title(runs: xr.Dataset) -> str:
+    """Return what the table of a simulation shows, and how its runs ended."""
+    last, constant = runs.attrs["cycles"], _mean(runs, "constant_error")
+    title = (
+        f"Error F, the cycle by which it has halved, and its mean ± s.e. over cycles "
+        f"{max(0, last + 1 - FINAL_CYCLES)} to {last}.\n{replica_count(runs)} replicas; "
+        f"{int(runs.diverged.sum())} runs diverged"
+    )
+    if "stopped" in runs:
+        title += f", {int(runs.stopped.sum())} stopped early"
+    title += f". The best constant output has F = {constant.item():.4g}."
+    if not (_mean(runs, "final_error") < constant).any():
+        title += " No student ends below that."
+    if has(runs, "test_error"):
+        fitted, test = runs.attrs["examples"], runs.attrs["test_examples"]
+        title += f"\nErrors are sums, over {fitted} training and {test} test examples."
+    return title
 
 
 def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
@@ -29,22 +53,9 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
     predicted: dict[str, list[str]] = {}
     title = "The cycle by which the error F is predicted to halve, and its steady value"
     if runs is not None:
-        names, last = ("error", "initial_error", "constant_error"), runs.attrs["cycles"]
-        error, start, constant = (mean_and_se(runs, name)[0] for name in names)
-        measured = {"halved by": _halved(error, start)}
+        title = _title(runs)
+        measured["halved by"] = _halved(_mean(runs, "error"), _mean(runs, "initial_error"))
         measured["final error"] = _plus_minus(runs, "final_error")
-        title = (
-            f"Error F, the cycle by which it has halved, and its mean ± s.e. over cycles "
-            f"{max(0, last + 1 - FINAL_CYCLES)} to {last}.\n{replica_count(runs)} replicas; "
-            f"{int(runs.diverged.sum())} runs diverged"
-            + (f", {int(runs.stopped.sum())} stopped early" if "stopped" in runs else "")
-            + f". The best constant output has F = {constant.item():.4g}."
-        )
-        if not (mean_and_se(runs, "final_error")[0] < constant).any():
-            title += " No student ends below that."
-        if has(runs, "test_error"):
-            sets = runs.attrs["examples"], runs.attrs["test_examples"]
-            title += "\nErrors are sums, over {} training and {} test examples.".format(*sets)
     if curve is not None:
         steady = [f"{value:.4g}" for value in curve.steady_error.values]
         predicted = {
@@ -92,7 +103,6 @@ def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     if "measured_optimal_synapses" in runs:
         found["simulated"] = runs.measured_optimal_synapses.assign_attrs(long_name="measured")
     if "measured_interval" in runs:
-        for end, name in enumerate(("low", "high")):
-            bound = runs.measured_interval.isel(end=end)
-            found[name] = bound.assign_attrs(long_name=("95% from", "to")[end])
+        found["low"] = runs.measured_interval.isel(end=0).assign_attrs(long_name="95% from")
+        found["high"] = runs.measured_interval.isel(end=1).assign_attrs(long_name="to")
     return xr.Dataset(found, attrs={"quantity": "best size N", "infinite": "larger is better"})

@@ -1,0 +1,1 @@
+"""The best direction for a step of given length, on a Taylor polynomial of the error."""

@@ -1,0 +1,113 @@
+"""The front of the compiled engine: it allocates and seeds for the loop in `cycles`.
+
+Weights accumulate in float64. Sigmoid networks compute their error and gradient in float32.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from tutee._kernels.lanes import aligned_zeros
+from tutee._settings import Array, Flags
+from tutee.plasticity.engines.base import Errors
+from tutee.plasticity.engines.compiled.cycles import Plasticity, run_cycles
+from tutee.plasticity.engines.compiled.layered import LayeredLayout
+from tutee.plasticity.engines.compiled.linear import LinearLayout
+from tutee.plasticity.engines.compiled.tiles import Sets, Tiles
+from tutee.plasticity.engines.compiled.workspace import DropoutDraws, Layout, whole_lanes
+from tutee.plasticity.networks.base import Network
+from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.layered import LayeredNetwork
+from tutee.plasticity.networks.linear import LinearNetwork
+from tutee.plasticity.networks.vectors import WEIGHT_BOUND
+from tutee.plasticity.tasks import Problem
+
+_LAYOUTS: dict[type[Network], type[Layout]] = {
+    LinearNetwork: LinearLayout,
+    LayeredNetwork: LayeredLayout,
+}
+_STRETCH_WORK = 4e8  # uses of one weight on one example
+
+
+class CompiledTrainer:
+    """A `Trainer` that runs many cycles in one call, without the GIL."""
+
+    def __init__(self, problem: Problem, weights: Array) -> None:
+        task, network, dropping = problem.task, problem.network, problem.parts.dropout.active
+        self.weights = aligned_zeros(weights.shape)
+        self.weights[:] = weights
+        self._problem, self._layout = problem, _LAYOUTS[type(network)](network)
+        self._learns_on_fitted = task.batch is None and not dropping
+
+        batches = fitted = self._whole(task.fitted)
+        if task.batch is not None:  # a blank batch, for its layout
+            blank = problem.view(task.fitted.rows(np.zeros(task.batch, dtype=int)))
+            batches = self._layout.pack(blank, task.batch)
+        elif dropping:  # each example has its own mask, so the set cannot be shortened
+            batches = self._layout.pack(problem.fitted, len(problem.fitted.inputs))
+        test = fitted._replace(size=0) if task.test is None else self._whole(task.test)
+        self._sets = Sets(batches, fitted, test)
+
+        width = max(tiles.inputs.shape[-1] for tiles in self._sets)
+        dropout = _dropout(problem, batches.size if dropping else 0)
+        self._work = self._layout.work(width, dropout, fitted if self._learns_on_fitted else None)
+        self._plasticity = _plasticity(problem)
+        cost = (network.synapses + 100) * (sum(tiles.size for tiles in self._sets) + 40)
+        self.stretch = max(1, int(_STRETCH_WORK / cost))
+
+    def _whole(self, examples: Examples) -> Tiles:
+        """Lay out one of the task's sets as a single batch."""
+        examples, floor = self._layout.shortened(examples)
+        tiles = self._layout.pack(self._problem.view(examples), len(examples.inputs))
+        return tiles._replace(floor=floor)
+
+    def load(self, block: Examples) -> None:
+        self._sets = self._sets._replace(batches=self._layout.pack(block, self._sets.batches.size))
+
+    def advance(self, first: int, wanted: Flags, errors: Errors, cutoff: float) -> int:
+        factor = self._problem.network.options.error_factor
+        done = run_cycles(
+            self._work,
+            self._plasticity,
+            self.weights,
+            self._sets,
+            self._learns_on_fitted,
+            first,
+            wanted,
+            errors.fitted,
+            errors.test,
+            cutoff / factor,
+        )
+        for values in errors:
+            values *= factor
+        return done
+
+
+def _dropout(problem: Problem, examples: int) -> DropoutDraws:
+    rates, units = problem.parts.dropout.rates(problem.network), sum(problem.network.sizes[:-1])
+    return DropoutDraws(aligned_zeros((units, examples), np.float32), ndtri(rates), 1 - rates)
+
+
+def _plasticity(problem: Problem) -> Plasticity:
+    rule, decay, n = problem.parts.rule, problem.parts.decay, problem.network.synapses
+    terms, streams = rule._coefficients(n), problem.streams()
+    n2, fresh = aligned_zeros((2, 2 * whole_lanes(-(-n // 2))), np.float32)  # drawn in pairs
+    n2[:n] = rule._initial_state(n, streams.rule)
+    per_half_gradient = 1.0 if terms.normalised else 2 * problem.network.options.error_factor
+    unread = streams.decay  # stands in for the stream of a term that the rule does not have
+    return Plasticity(
+        descent=per_half_gradient * terms.descent,
+        normalised=terms.normalised,
+        irrelevant=terms.irrelevant,
+        intrinsic=terms.intrinsic,
+        memory=terms.memory,
+        shrink=decay.shrink,
+        decay_threshold=decay.threshold,
+        weight_bound=WEIGHT_BOUND,
+        norm_bounds=np.array(problem.norm.bounds, np.int64),
+        nu_stream=streams.rule["nu"] if terms.irrelevant else unread,
+        n3_stream=streams.rule["n3"] if terms.intrinsic else unread,
+        decay_stream=streams.decay,
+        dropout_stream=streams.dropout,
+        n2=n2,
+        fresh=fresh,
+    )

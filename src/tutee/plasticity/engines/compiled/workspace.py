@@ -1,0 +1,92 @@
+"""What the compiled networks have in common: dropout, and views of preallocated space.
+
+Each kind of network is a `Layout`, with a kernel ``f(work, weights, data, batch, learn)``. The
+kernel returns Σ‖y − y*‖² on one batch. With `learn` it applies dropout first, and writes half the
+gradient, Σ (y − y*)·∂y/∂w, into ``work.gradient``.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
+
+from tutee._kernels.compiler import helper
+from tutee._kernels.lanes import LANES
+from tutee._settings import Array
+from tutee.plasticity.engines.compiled.products import Floats, Single, window
+from tutee.plasticity.engines.compiled.tiles import Tiles
+from tutee.plasticity.networks.base import Network
+from tutee.plasticity.networks.examples import Examples
+
+
+class DropoutDraws(NamedTuple):
+    """A unit is dropped where its normal falls below its layer's threshold."""
+
+    normals: Single
+    """(unit, example) for the units of all layers but the last; empty without dropout."""
+    thresholds: Array
+    keep: Array
+    """The probability that a unit survives, for each layer."""
+
+
+class Work(Protocol):
+    """A named tuple with the space that a kernel needs. Its class selects the kernel."""
+
+    @property
+    def gradient(self) -> Floats: ...
+
+    @property
+    def dropout(self) -> DropoutDraws: ...
+
+
+class Layout(ABC):
+    """Prepares the arrays for the kernel of one kind of network."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    def shortened(self, examples: Examples) -> tuple[Examples, float]:
+        """Return fewer examples with the same error, if there are any, and their `Tiles.floor`."""
+        return examples, 0.0
+
+    @abstractmethod
+    def pack(self, examples: Examples, size: int) -> Tiles:
+        """Lay out consecutive batches of `size` examples."""
+
+    @abstractmethod
+    def work(self, width: int, dropout: DropoutDraws, fixed: Tiles | None) -> Work:
+        """Allocate for tiles of up to `width` examples. `fixed` is every cycle's batch, if any."""
+
+
+def whole_lanes(count: int) -> int:
+    """Round up to a multiple of the lanes."""
+    return -(-count // LANES) * LANES
+
+
+@helper
+def flat(array: Floats) -> Floats:
+    """View a contiguous array as a vector."""
+    return window(array, 0, (array.size,))
+
+
+@helper
+def row_of(space: Floats, row: int, units: int, width: int) -> Floats:
+    """View the start of one row of a workspace as a (unit, example) matrix."""
+    return window(space, row * space.shape[1], (units, width))
+
+
+@helper
+def copy(source: Floats, target: Floats) -> None:
+    """Copy all entries of one contiguous array to the start of another."""
+    old, new = flat(source), flat(target)
+    for i in range(old.size):
+        new[i] = old[i]
+
+
+@helper
+def drop(dropout: DropoutDraws, layer: int, x: Floats, unit: int, first: int) -> None:
+    """Apply dropout to x (unit, example), whose corner is the given unit and example."""
+    threshold, gain = dropout.thresholds[layer], 1 / dropout.keep[layer]
+    examples = dropout.normals.shape[1]
+    for i in range(len(x)):
+        draws = window(dropout.normals, (unit + i) * examples + first, (examples - first,))
+        for e in range(min(len(draws), x.shape[1])):
+            x[i, e] *= gain if draws[e] >= threshold else 0.0

@@ -1,0 +1,211 @@
+"""What the built-in networks share: one matrix for each layer, and backpropagation through them.
+
+A matrix is [output][input], with any bias last. A bias is the weight of an extra input −1. For
+layer k, x is its input (with the −1), z = Wx and δ = ∂F/∂z, each with one row for each example.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from tutee._errors import InputError
+from tutee._settings import Array, Matrix, Settings, checked, finite_array
+from tutee.plasticity.networks.base import (
+    Architecture,
+    Landscape,
+    Masks,
+    Network,
+    Shape,
+    one_for_each,
+)
+from tutee.plasticity.networks.examples import Ends, Examples
+from tutee.plasticity.networks.vectors import Pytree, join
+
+
+def _layers(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        value = [value] if value.ndim == 2 else list(value)
+    if not isinstance(value, list | tuple) or not value:
+        raise ValueError("must be a list with one matrix, [output][input], for each layer.")
+    return value
+
+
+Layers = Annotated[tuple[Matrix, ...], BeforeValidator(_layers)]
+"""The field for one network's matrices."""
+
+
+class _InitialWeights(Settings):
+    initial_weights: tuple[Layers, ...]
+
+
+def read_matrices(given: Sequence[Pytree]) -> tuple[tuple[Array, ...], ...]:
+    """Return a user's `initial_weights` as checked matrices, by student and by layer."""
+    return checked(_InitialWeights, initial_weights=tuple(given)).initial_weights
+
+
+def check_growth(key: str, large: Shape, origin: str, small: Shape) -> None:
+    """Refuse a shape that `small` cannot be expanded into."""
+    if len(large) != len(small):
+        raise InputError(
+            f"{key} = {list(large)} has another depth than {origin}, {list(small)}. "
+            "Expansion only widens layers: give both the same depth."
+        )
+    if any(new < old for new, old in zip(large, small, strict=True)):
+        raise InputError(
+            f"{key} = {list(large)} is smaller than {origin}, {list(small)}. "
+            f"Expansion only adds units: make each layer at least as wide as in {origin}."
+        )
+
+
+class Activity(NamedTuple):
+    """A forward pass, with one array (example, unit) for each layer."""
+
+    fed: list[Array]
+    """x, after dropout and with its −1."""
+    outputs: list[Array]
+
+
+class MatrixNetwork(Network):
+    """A network whose weights are one matrix for each layer."""
+
+    def has_bias(self, layer: int) -> bool:
+        return layer > 0 or self.options.first_bias
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        pairs = enumerate(pairwise(self.sizes))
+        return [(after, before + self.has_bias(k)) for k, (before, after) in pairs]
+
+    def arrange(self, flat: Array) -> list[Array]:
+        return self.split(flat)
+
+    def flatten(self, value: Pytree) -> Array:
+        if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 2:
+            layers = [finite_array(layer, 2) for layer in value]
+            if [layer.shape for layer in layers] != self.shapes:
+                raise ValueError(f"must have the shapes {self.shapes}.")
+            return join(layers)
+        if (flat := finite_array(value, 1)).size != self.synapses:
+            raise ValueError(f"must have {self.synapses} entries, not {flat.size}.")
+        return flat
+
+    def flatten_returned(self, value: Pytree) -> Array:
+        """Take any array, or list of arrays, with one number for each weight."""
+        pieces = value if isinstance(value, list | tuple) else [value]
+        return self.flatten(join(np.asarray(piece, dtype=float) for piece in pieces))
+
+    def draw(self, generator: np.random.Generator) -> Array:
+        """Draw weights uniform on ±4√(3/i), with i the fan-in without the bias."""
+        return join(
+            4 * np.sqrt(3 / fan_in) * generator.uniform(-1, 1, shape)
+            for fan_in, shape in zip(self.sizes, self.shapes, strict=False)
+        )
+
+    @abstractmethod
+    def forward(self, weights: Array, inputs: Array, masks: Masks = None) -> Activity:
+        """Return what every layer takes in and gives out. The arrays may be JAX's."""
+
+    def outputs(self, weights: Array, inputs: Array, masks: Masks = None) -> Array:
+        return self.forward(weights, inputs, masks).outputs[-1]
+
+
+class MatrixLandscape(Landscape):
+    """The error and its first derivatives: one example's gradient in a layer is δxᵀ."""
+
+    def __init__(
+        self, network: MatrixNetwork, weights: Array, examples: Examples, masks: Masks
+    ) -> None:
+        super().__init__(network, weights, examples, masks)
+        self._fed, self._outputs = network.forward(weights, examples.inputs, masks)
+
+    @property
+    @abstractmethod
+    def _deltas(self) -> list[Array]:
+        """δ of each layer."""
+
+    @cached_property
+    def _loss_slope(self) -> Array:
+        """∂F/∂y of the outputs that are scored."""
+        options = self.network.options
+        return options.error_factor * options.loss.slope(self._outputs[-1], self.examples.targets)
+
+    @cached_property
+    def _loss_curvature(self) -> Array:
+        """∂²F/∂y², in either form of `Loss.curvature`."""
+        options, targets = self.network.options, self.examples.targets
+        return options.error_factor * options.loss.curvature(self._outputs[-1], targets)
+
+    @cached_property
+    def error(self) -> float:
+        return float(self.network.score(self._outputs[-1], self.examples.targets))
+
+    @cached_property
+    def gradient(self) -> Array:
+        return join(d.T @ x for d, x in zip(self._deltas, self._fed, strict=True))
+
+    def weighted_gradient(self, shares: Array) -> Array:
+        return join((d.T * shares) @ x for d, x in zip(self._deltas, self._fed, strict=True))
+
+    @cached_property
+    def example_norms(self) -> Array:
+        pairs = zip(self._deltas, self._fed, strict=True)
+        return np.sqrt(sum(np.vecdot(d, d) * np.vecdot(x, x) for d, x in pairs))
+
+    def example_slopes(self, vector: Array) -> Array:
+        parts = zip(self._deltas, self._fed, self.network.split(vector), strict=True)
+        return np.sum([np.vecdot(d, x @ v.T) for d, x, v in parts], axis=0)
+
+
+class MatrixArchitecture(Architecture):
+    """A built-in kind of network. Its shapes are layer sizes, from input to output."""
+
+    @abstractmethod
+    def network(self, shape: Shape) -> MatrixNetwork: ...
+
+    @abstractmethod
+    def check_shape(self, key: str, sizes: Shape, origin: str, task: Ends) -> None:
+        """Refuse a network that cannot learn a task, which comes from `origin`."""
+
+    def check_depth(self, matrices: int) -> None:
+        """Refuse a user's network of so many matrices."""
+
+    def check_expansion(self, small: Shape, large: Shape) -> None:
+        """Refuse a shape that `expand` cannot reach, although no layer of it is narrower."""
+
+    def check_shapes(
+        self, task: Ends, teacher: Shape | None, base: Shape | None, students: Sequence[Shape]
+    ) -> None:
+        if len(set(students)) < len(students):
+            raise InputError(
+                "students has the same shape twice, which would be one run. Remove one."
+            )
+        by_key = {f"students[{i}]": sizes for i, sizes in enumerate(students)}
+        origin = "the teacher" if teacher else "the columns of inputs and targets"
+        for key, sizes in ({"teacher": teacher, "base": base} | by_key).items():
+            if sizes is not None:
+                self.check_shape(key, sizes, origin, task)
+        if base is None:
+            return
+        for key, sizes in by_key.items():
+            try:
+                check_growth(key, sizes, "the teacher" if base == teacher else "base", base)
+            except InputError as error:
+                if self.lifts_task:  # a student is never narrower than the task
+                    raise
+                raise InputError(f'{error} Or change base, or set start = "independent".') from None
+
+    def read_weights(self, given: object, students: Sequence[Shape]) -> list[Array]:
+        matrices = read_matrices(one_for_each(given, students, "a list of matrices"))
+        for i, (layers, sizes) in enumerate(zip(matrices, students, strict=True)):
+            found, wanted = [layer.shape for layer in layers], self.network(sizes).shapes
+            if found != wanted:
+                raise InputError(
+                    f"initial_weights[{i}] has the shapes {found}, but the student {list(sizes)} "
+                    f"needs {wanted}: [output][input], with any bias last."
+                )
+        return [join(layers) for layers in matrices]

@@ -1,0 +1,117 @@
+"""A model, resolved into parts. Theories and engines ask these, and never the model itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from tutee._scope import Scope
+from tutee.plasticity.networks.base import Architecture, Lineage, Network, Shape
+from tutee.plasticity.networks.examples import Ends, Examples
+from tutee.plasticity.options import IN_WORDS, Options
+from tutee.plasticity.regularisers import Decay, Dropout
+from tutee.plasticity.rules import Rule
+from tutee.plasticity.updates import Norm, Update
+
+Mode: TypeAlias = Literal["fixed", "online", "training_set"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Source:
+    """Where the examples come from: a teacher on Gaussian inputs, or the user's own data."""
+
+    teacher: Network | None
+    shared_teacher: bool
+    examples: int | None
+    """P, the number of Gaussian inputs."""
+    training_examples: int | None
+    own: Examples | None
+    own_test: Examples | None
+    mode: Mode
+    pretraining_mode: Mode
+    batch: int | None
+    label_noise: float
+
+    @property
+    def ends(self) -> Ends:
+        """The numbers of inputs and outputs of the task."""
+        origin = self.teacher or self.own
+        assert origin is not None
+        return origin.ends
+
+    @property
+    def n_fitted(self) -> int:
+        """The number of examples behind `error`."""
+        if self.own is not None:
+            return len(self.own.inputs)
+        assert self.examples is not None
+        return self.training_examples or self.examples
+
+    @property
+    def n_test(self) -> int:
+        """The number of examples behind `test_error`, or 0 if there is no test set."""
+        if self.own is not None:
+            return 0 if self.own_test is None else len(self.own_test.inputs)
+        assert self.examples is not None
+        return self.examples if self.training_examples else 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Parts:
+    """Everything that a model says, with each thing that a user can vary in one place."""
+
+    architecture: Architecture
+    source: Source
+    students: tuple[Shape, ...]
+    base: Shape | None
+    """The shape that is pre-trained and expanded. None if each student is drawn anew."""
+    pretraining: int
+    rule: Update
+    """With the memory that its noise really has, which the authors' mix replaces."""
+    layer_sum: bool
+    """Whether the norm is the sum of the layers' norms."""
+    decay: Decay
+    dropout: Dropout
+    stop_below: float | None
+    options: Options
+
+    @property
+    def three_term(self) -> Rule | None:
+        """The rule, if it has the γ of which the formulae speak."""
+        return self.rule if isinstance(self.rule, Rule) else None
+
+    @cached_property
+    def synapses(self) -> tuple[int, ...]:
+        """N of each student."""
+        return tuple(self.architecture.network(shape).synapses for shape in self.students)
+
+    @property
+    def base_synapses(self) -> int:
+        """N0. Where nothing is expanded, the teacher or else the smallest student stands in."""
+        if self.base is not None:
+            return self.architecture.network(self.base).synapses
+        return min(self.synapses) if self.source.teacher is None else self.source.teacher.synapses
+
+    @property
+    def has_hidden_layer(self) -> bool:
+        return any(len(shape) > 2 for shape in self.students)
+
+    @property
+    def unrelated_teacher(self) -> Network:
+        """The network that labels the examples of pre-training, with weights of its own."""
+        if self.source.teacher is not None:
+            return self.source.teacher
+        if self.base is None or self.architecture.lifts_task:
+            return self.architecture.network(self.source.ends)
+        return self.architecture.network(self.base)
+
+    def lineage(self, student: Shape) -> Lineage:
+        return Lineage(self.source.ends, self.base, student)
+
+    def norm(self, network: Network) -> Norm:
+        return Norm(tuple(network.bounds) if self.layer_sum else (0, network.synapses))
+
+    def neglected_by(self, scope: Scope) -> list[str]:
+        """Name, for a warning, the options in use that a formula does not allow for."""
+        if not self.has_hidden_layer:  # the two norms are then the same
+            scope = scope.plus('norm = "layer_sum"')
+        return self.options.outside(scope, IN_WORDS)

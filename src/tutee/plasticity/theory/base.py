@@ -1,0 +1,88 @@
+"""What the theory of one kind of network provides to `predict`."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import xarray as xr
+
+from tutee._scope import Scope
+from tutee._settings import Array, Indices
+from tutee.plasticity.options import SHAPES_AND_SETS, THREE_TERM
+from tutee.plasticity.parts import Parts
+from tutee.plasticity.rules import three_term
+
+PLAIN_RULE = SHAPES_AND_SETS.plus(*THREE_TERM)
+"""The three-term rule on the square error of a whole set, which every theory here assumes."""
+
+
+class BestSize(NamedTuple):
+    """A size that a student can have, or inf."""
+
+    synapses: float
+    note: str = ""
+    """Why it is not simply the value of its formula, or why that is rough."""
+
+
+@dataclass
+class Findings:
+    """What a theory has to say."""
+
+    optima: dict[str, BestSize]
+    """By the name of the result's variable."""
+    variables: dict[str, xr.Variable] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+
+
+class Theory(ABC):
+    """The formulae for one model. Making one refuses a rule without γ, and computes nothing."""
+
+    scope: ClassVar[Scope]
+    """The options that it allows for. With any other, it warns and is not trusted."""
+    has_curve: ClassVar[bool] = False
+    """Whether it predicts the error, and not only the best size."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.parts, self.rule = parts, three_term(parts.rule)
+
+    @abstractmethod
+    def findings(self, cycles: Indices, initial_error: Array | None, C: float | None) -> Findings:
+        """Evaluate the theory.
+
+        `initial_error` is (network or 1, replica), and `C` a measured ĝᵀHĝ/Tr H.
+        """
+
+    def failed_assumptions(self) -> list[str]:
+        """Return the doubts that concern every student."""
+        doubts = []
+        if options := self.parts.neglected_by(self.scope):
+            listed = ", ".join(options)
+            doubts.append(f"The theory does not allow for {listed}; do not trust it here.")
+        if self.rule.gamma1 == 0:
+            doubts.append("With gamma1 = 0 nothing is learnt: the error never settles at any size.")
+        return doubts
+
+    def attainable(self, optima: dict[str, float]) -> dict[str, BestSize]:
+        """Return the values of some formulae, by name, as sizes that a student can have."""
+        return {name: self._attainable(name, size) for name, size in optima.items()}
+
+    def _attainable(self, name: str, size: float) -> BestSize:
+        base = self.parts.base_synapses
+        if size == math.inf:
+            return unbounded(name, "without intrinsic noise (gamma3 = 0)")
+        if size >= base:
+            return BestSize(size)
+        if size > 0:
+            cause = f"the formula gives only {size:.3g}"
+        elif self.rule.gamma2 == 0:
+            cause = "there is no task-irrelevant plasticity for size to dilute (gamma2 = 0)"
+        else:
+            cause = "the formula has no positive optimum for gamma1 ≥ gamma2"
+        note = f"{name} is the base size, {base}: {cause}, so it favours no larger size."
+        return BestSize(float(base), note)
+
+
+def unbounded(name: str, cause: str) -> BestSize:
+    """Return an infinite optimum with its cause."""
+    return BestSize(math.inf, f"{name} is inf: {cause}, a larger network is always better.")

@@ -1,0 +1,19 @@
+"""The published best size of a sigmoid network. No closed form for its error has been verified."""
+
+from tutee._settings import Array, Indices
+from tutee.plasticity.options import OWN_DATA
+from tutee.plasticity.theory import formulae
+from tutee.plasticity.theory.base import PLAIN_RULE, Findings, Theory
+
+
+class SigmoidTheory(Theory):
+    """Eq. S.23, for students that are expanded from one base network."""
+
+    scope = PLAIN_RULE.plus('network = "sigmoid"', *OWN_DATA)
+
+    def findings(self, cycles: Indices, initial_error: Array | None, C: float | None) -> Findings:
+        rule, base = self.rule, self.parts.base_synapses
+        optima = {"published_optimal_synapses": formulae.published_sigmoid_optimum(rule, base)}
+        if C is not None:
+            optima["curvature_optimal_synapses"] = formulae.sigmoid_optimum_given(rule, C, base)
+        return Findings(self.attainable(optima), doubts=self.failed_assumptions())

@@ -1,0 +1,171 @@
+"""The runs of a simulation: pre-training, expansion and training, spread over threads."""
+
+from functools import lru_cache, partial
+from itertools import groupby, product
+
+import numpy as np
+import xarray as xr
+
+from tutee._kernels.pool import Job, run_jobs, thread_count
+from tutee._progress import Progress
+from tutee._settings import Array
+from tutee.plasticity.arguments import SimulateRequest
+from tutee.plasticity.engines.base import Engine
+from tutee.plasticity.networks.base import Shape
+from tutee.plasticity.networks.vectors import fingerprint
+from tutee.plasticity.parts import Parts
+from tutee.plasticity.results import FINAL_CYCLES
+from tutee.plasticity.tasks import Problem, Task
+from tutee.plasticity.training.recording import QUANTITIES
+from tutee.plasticity.training.run import Plan, Run, train
+
+
+class Ensemble:
+    """The runs of some replicas of one request.
+
+    Args:
+        starts: each student's given weights, (replica, synapse), in place of the model's start.
+    """
+
+    def __init__(
+        self,
+        parts: Parts,
+        request: SimulateRequest,
+        engine: Engine,
+        replicas: range,
+        starts: list[Array] | None,
+    ) -> None:
+        self._parts, self._engine, self._replicas, self._starts = parts, engine, replicas, starts
+        # The replicas of a group are trained together.
+        self._groups = [list(group) for _, group in groupby(replicas, lambda r: r // engine.width)]
+        self._threads = min(thread_count(request.threads), len(parts.students) * len(self._groups))
+        assert request.seed is not None
+        self._new_task = partial(Task, parts, request.seed)
+        self._task = lru_cache(2 * engine.width * self._threads)(
+            self._new_task
+        )  # students share it
+        self._bases: dict[int, Array] = {}
+
+        cycles, last = request.cycles, int(request.cycles[-1])
+        final = range(max(0, last + 1 - FINAL_CYCLES), last + 1)
+        self._plan = Plan(
+            measured=np.union1d(cycles, [0, *final]),
+            diagnosed=cycles if request.record else cycles[:0],
+            quantities=request.record,
+            cutoff=parts.stop_below or 0,
+        )
+        self._table = _Table(parts, request, self._plan, replicas)
+
+    def run(self, *, progress: bool) -> dict[str, xr.Variable]:
+        """Train every student of every replica, and return the variables of the result."""
+        parts, replicas = self._parts, len(self._replicas)
+        pretraining = parts.pretraining + 1 if parts.pretraining else 0
+        cycles_each = int(self._plan.measured[-1]) + 1
+        if self._starts is None and parts.base is not None:
+            work = replicas * pretraining * parts.base_synapses
+            bar = Progress("pre-training", work, shown=progress)
+            run_jobs(map(self._prepare_base, self._groups), self._threads, bar)
+        elif self._starts is None:
+            cycles_each += pretraining
+        bar = Progress("simulation", replicas * cycles_each * sum(parts.synapses), shown=progress)
+        largest_first = np.argsort(parts.synapses)[::-1]  # so that the threads end together
+        jobs = (self._train(i, group) for group, i in product(self._groups, largest_first))
+        run_jobs(jobs, self._threads, bar)
+        return self._table.variables
+
+    def _pretraining_runs(self, group: list[int], shape: Shape) -> list[Run]:
+        tasks = [self._new_task(replica, unrelated=True) for replica in group]
+        plan = Plan(measured=np.array([self._parts.pretraining]))
+        return [Run(Problem(task, shape), task.draw_weights(shape), plan) for task in tasks]
+
+    def _pretrain(self, runs: list[Run]) -> Job:
+        if self._parts.pretraining:
+            yield from train(self._engine, runs)
+
+    def _prepare_base(self, group: list[int]) -> Job:
+        assert self._parts.base is not None
+        runs = self._pretraining_runs(group, self._parts.base)
+        yield from self._pretrain(runs)
+        self._bases.update(zip(group, (run.weights for run in runs), strict=True))
+
+    def _train(self, student: int, group: list[int]) -> Job:
+        shape = self._parts.students[student]
+        problems = [Problem(self._task(replica), shape) for replica in group]
+        if self._starts is not None:
+            starts = [self._starts[student][replica] for replica in group]
+            salts = map(fingerprint, starts)
+            problems = [Problem(p.task, shape, s) for p, s in zip(problems, salts, strict=True)]
+        elif self._parts.base is not None:
+            with np.errstate(invalid="ignore", over="ignore"):  # the base may have diverged
+                starts = [p.expand(self._bases[p.task.replica]) for p in problems]
+        else:
+            earlier = self._pretraining_runs(group, shape)
+            yield from self._pretrain(earlier)
+            starts = [run.weights for run in earlier]
+        runs = [Run(p, start, self._plan) for p, start in zip(problems, starts, strict=True)]
+        yield from train(self._engine, runs)
+        for run in runs:
+            self._table.store(student, run)
+
+
+class _Table:
+    """The variables of a result, which the runs fill in as they finish."""
+
+    def __init__(self, parts: Parts, request: SimulateRequest, plan: Plan, replicas: range) -> None:
+        self._first_replica = replicas.start
+        self._recorded = plan.measured.searchsorted(request.cycles)
+        self._lengths = {
+            "network": len(parts.students),
+            "replica": len(replicas),
+            "cycle": len(request.cycles),
+            "synapse": max(parts.synapses),
+        }
+        self.variables: dict[str, xr.Variable] = {}
+        self._of_runs: dict[str, np.ndarray] = {}
+        self._add("error", "cycle")
+        self._add("final_error")
+        if parts.source.n_test:
+            self._add("test_error", "cycle")
+            self._add("final_test_error")
+        self._add("initial_error")
+        self._add("diverged", blank=False)
+        if parts.stop_below:
+            self._add("stopped", blank=False)
+            self._add("trained_cycles", blank=0)
+        for name in request.record:
+            self._add(name, "cycle")
+            self.variables[name].attrs["long_name"] = QUANTITIES[name].long_name
+        if request.keep_weights:
+            self._add("weights", "synapse")
+        self._constant_error = np.empty(len(replicas))
+        self.variables["constant_error"] = xr.Variable("replica", self._constant_error)
+        if (rule := parts.three_term) is not None and "difficulty" in request.record:
+            thresholds = [rule.threshold(n) for n in parts.synapses]
+            self.variables["threshold"] = xr.Variable("network", thresholds)
+
+    def _add(self, name: str, *inner: str, blank: float = np.nan) -> None:
+        """Add a variable with a value, or one along an `inner` dimension, for each run."""
+        dims = ("network", "replica", *inner)
+        self._of_runs[name] = np.full([self._lengths[dim] for dim in dims], blank)
+        self.variables[name] = xr.Variable(dims, self._of_runs[name])
+
+    def store(self, student: int, run: Run) -> None:
+        row, errors = run.problem.task.replica - self._first_replica, run.errors
+        found = {
+            "error": errors.fitted[self._recorded],
+            "test_error": errors.test[self._recorded],
+            "final_error": errors.fitted[-FINAL_CYCLES:].mean(),
+            "final_test_error": errors.test[-FINAL_CYCLES:].mean(),
+            "initial_error": errors.fitted[0],
+            "diverged": run.diverged,
+            "stopped": run.stopped,
+            "trained_cycles": run.trained,
+            **run.diagnostics,
+        }
+        for name, values in self._of_runs.items():
+            if name == "weights":  # those of a smaller student are padded with NaN
+                values[student, row, : run.weights.size] = run.weights
+            else:
+                values[student, row] = found[name]
+        if student == 0:
+            self._constant_error[row] = run.problem.task.constant_error

@@ -1,0 +1,144 @@
+"""Weights that pass between runs: final weights out, given weights in."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from pydantic_core import to_jsonable_python
+
+from tutee._errors import InputError
+from tutee._settings import Arguments, Array
+from tutee.plasticity.model import Model, parts_of
+from tutee.plasticity.networks.base import NetworkOptions
+from tutee.plasticity.networks.catalogue import BUILT_IN, built_in
+from tutee.plasticity.networks.matrices import read_matrices
+from tutee.plasticity.networks.vectors import Pytree, fingerprint, join
+from tutee.plasticity.parts import Parts
+from tutee.plasticity.results import label_of, unpacked
+
+
+def final_weights(
+    runs: xr.Dataset | xr.DataTree,
+    *,
+    network: int = 0,
+    replica: int = 0,
+    model: Model | None = None,
+) -> Pytree:
+    """Return the weights with which one student of one replica ended.
+
+    Args:
+        runs: a simulation with `keep_weights`, or one point of a sweep of such.
+        network: the student's number, in the order of the model's `students`.
+        replica: the replica's number.
+        model: the model that made the runs. Only an `OwnModel` needs to be given.
+
+    Returns:
+        A matrix for each layer, [output][input] with any bias last. For an `OwnModel`, a pytree
+        like the student's parameters.
+
+    Examples:
+        >>> from tutee.plasticity import SGD, simulate
+        >>> model = Model(network="linear", teacher=[3, 2], students=[[6, 4]], rule=SGD(1e-4))
+        >>> runs = simulate(model, cycles=10, seed=1, keep_weights=True)
+        >>> [layer.shape for layer in final_weights(runs)]
+        [(4, 6)]
+    """
+    runs, settings = unpacked(runs)
+    kept = _kept(runs, "runs")
+    if not {"network", "first_bias"} <= settings.keys():
+        raise InputError("runs do not record the kind of network. Simulate this point alone.")
+    for key, label in (("network", network), ("replica", replica)):
+        if label not in (labels := runs[key].values):
+            raise InputError(f"{key} must be from {labels.min()} to {labels.max()}, not {label!r}.")
+    sizes = tuple(json.loads(runs.layers.sel(network=network).item()))
+    flat = kept.sel(network=network, replica=replica).values.copy()
+    if model is not None:
+        architecture = parts_of(model).architecture
+        if not _describes(settings, model, complete="provenance" in runs.attrs):
+            raise InputError("model is not the one that made runs. Give that one.")
+    elif settings["network"] in BUILT_IN:
+        options = NetworkOptions(first_bias=settings["first_bias"])
+        architecture = built_in(settings["network"], options)
+    else:
+        raise InputError("runs do not hold the structure of your parameters. Add model=.")
+    return architecture.network(sizes).arrange(flat)
+
+
+def _describes(settings: Arguments, model: Model, *, complete: bool) -> bool:
+    """Tell whether a result's record of its model is of this one.
+
+    A `complete` record lacks only arguments that are newer than it, and so had their defaults.
+    """
+    expected = json.loads(model.model_dump_json())
+    for key, field in type(model).model_fields.items():
+        if complete and key not in settings and not field.is_required():
+            settings = {**settings, key: to_jsonable_python(field.default)}
+    return expected == settings
+
+
+def _kept(runs: xr.Dataset, key: str) -> xr.DataArray:
+    if "weights" in runs and runs.weights.ndim < 3:
+        raise InputError(
+            f"{key} has lost a dimension. Give the whole result, or select with lists."
+        )
+    if "weights" not in runs:
+        raise InputError(f"{key} holds no weights. Simulate with keep_weights=True.")
+    return runs.weights
+
+
+def given_weights(parts: Parts, given: object, replicas: int) -> list[Array]:
+    """Return each student's starting weights, (replica, synapse), or refuse them."""
+    if isinstance(given, xr.Dataset):
+        return _continued(parts, given, replicas)
+    flats = parts.architecture.read_weights(given, parts.students)
+    return [np.broadcast_to(flat, (replicas, flat.size)) for flat in flats]
+
+
+def _continued(parts: Parts, earlier: xr.Dataset, replicas: int) -> list[Array]:
+    """Return the final weights of an earlier result, if they mean the same in this model."""
+    earlier, settings = unpacked(earlier, "initial_weights")
+    kept = _kept(earlier, "initial_weights")
+    architecture, task = parts.architecture, parts.source.ends
+    ours = {"network": architecture.name, "first_bias": architecture.options.first_bias}
+    for key, value in ours.items():
+        if settings.get(key, value) != value:
+            raise InputError(f"initial_weights come from a model with another {key}. Match it.")
+    if architecture.lifts_task and "base" in settings:
+        base = tuple(settings["base"] or task)
+        if base != (parts.base or task):
+            raise InputError(
+                f"initial_weights were lifted from base = {list(base)}, and a student sees its "
+                "task through that lift. Give this model the same base."
+            )
+    if not np.isin(np.arange(replicas), earlier.replica).all():
+        raise InputError(
+            f"initial_weights lacks some of the replicas 0 to {replicas - 1}. Lower replicas."
+        )
+    kept = kept.sel(replica=np.arange(replicas)).transpose("network", "replica", "synapse")
+    known, starts = earlier.layers.values.tolist(), []
+    for sizes, synapses in zip(parts.students, parts.synapses, strict=True):
+        if (label := label_of(sizes)) not in known:
+            raise InputError(f"initial_weights has no student {label}. Remove it from students.")
+        if earlier.synapses.values[known.index(label)] != synapses:
+            raise InputError(f"initial_weights has another network of size {label}. Match it.")
+        starts.append(kept.values[known.index(label), :, :synapses])
+    return starts
+
+
+def describe(given: Sequence[Pytree] | xr.Dataset | None) -> object:
+    """Return what stands for starting weights in the key of a sweep's point."""
+    if given is None:
+        return None
+    if isinstance(given, xr.Dataset):
+        kept = _kept(given, "initial_weights").transpose("network", "replica", "synapse")
+        labels = [given.layers.values.tolist(), fingerprint(given.replica.values)]
+        return {"labels": labels, "digest": fingerprint(kept.values)}
+    return [{"digest": fingerprint(join(layers))} for layers in read_matrices(given)]
+
+
+def digest(start: Array) -> int:
+    """Return a digest of one student's starting weights, reading a shared row only once."""
+    return fingerprint(start if start.strides[0] else start[0])
