@@ -30,6 +30,7 @@ nav:
   - Gallery: gallery.md
   - Committee machines:
       - Models and engines: committee.md
+      - Examples: committee-examples.md
       - Mathematics: committee-theory.md
       - Other conventions: conventions.md
   - Noisy plasticity:

@@ -51,11 +51,14 @@ def peer_model(inputs):
 
 
 def state_of(result, suffix=""):
-    """R by rows, Q's upper triangle, then trained second-layer weights."""
+    """R by rows, Q's upper triangle, then trained second-layer weights and biases."""
     Q, R = result["Q" + suffix].values, result["R" + suffix].values
     parts = [R.reshape(*R.shape[:-2], -1), Q[..., *np.triu_indices(Q.shape[-1])]]
-    if "student_output" in result:
-        parts.append(result["student_output" + suffix].values)
+    parts += [
+        result[name + suffix].values
+        for name in ("student_output", "student_bias")
+        if name in result
+    ]
     return np.concatenate(parts, axis=-1)
 
 

@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,3 +41,16 @@ def test_experiment_files_run_as_printed(page, tmp_path):
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^python3 .*pytest.*$", (ROOT / "README.md").read_text("utf-8"), re.M)
     assert command in (ROOT / ".ci" / "run").read_text("utf-8")
+
+
+def test_examples_pass_a_type_checker(tmp_path):
+    """As a user would run it: one script for each page, and mypy's default settings."""
+    for number, blocks in enumerate(BLOCKS.values()):
+        (tmp_path / f"page_{number}.py").write_text("\n".join(blocks), encoding="utf-8")
+    (tmp_path / "mypy.ini").write_text("[mypy]\nignore_missing_imports = True\n", encoding="utf-8")
+    (tmp_path / "wrong.py").write_text("from tutee import committee\ncommittee.Model(rate=1)\n")
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", "--follow-imports=silent", "."]
+    environment = os.environ | {"MYPYPATH": str(ROOT / "src")}
+    found = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    errors = [line for line in found.stdout.splitlines() if ": error:" in line]
+    assert errors and all(line.startswith("wrong.py") for line in errors), found.stdout

@@ -18,6 +18,7 @@ SECTIONS = {
     "committee": "Committee machines: theory against simulation, engine against engine",
     "plasticity": "Noisy plasticity: reference ensembles and acceptance limits",
     "trust": "The promise of trusted, on random models",
+    "any_unit": "Sampled and truncated theories: their bounds, and trusted",
     "generator": "The random numbers",
     "faults": "Planted faults",
     "claims": "Published claims",

@@ -12,7 +12,7 @@ from tutee._settings import Settings
 
 
 class Option(NamedTuple):
-    """An argument of a model that is not at its default."""
+    """An argument of a model that is in use."""
 
     key: str
     """Dotted, where it belongs to an argument that has arguments itself: "ordering.adaptive"."""
@@ -24,15 +24,22 @@ class Option(NamedTuple):
 
 
 def options_in_use(settings: Settings) -> list[Option]:
-    """Return the optional arguments that differ from their defaults, nested ones included."""
+    """Return the required arguments, and any at any depth that differ from their defaults."""
     return list(dict.fromkeys(_options(settings, prefix="")))
+
+
+def _first_default(kind: type[Settings], name: str) -> object:
+    """A subclass's other default is a use of the option too."""
+    fields = (base.model_fields for base in reversed(kind.__mro__) if issubclass(base, Settings))
+    return next(each[name].default for each in fields if name in each)
 
 
 def _options(settings: Settings, prefix: str) -> Iterator[Option]:
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         comparable = value is None or isinstance(value, str | int | float | tuple)
-        if not field.is_required() and not (comparable and value == field.default):
+        at_default = comparable and value == _first_default(type(settings), name)
+        if not (bool(prefix) if field.is_required() else at_default):
             yield Option(prefix + name, value if isinstance(value, str) else None)
         for part in value if isinstance(value, tuple) else (value,):
             if isinstance(part, Settings):

@@ -13,9 +13,9 @@ from committee_cases import (
 from scipy import stats
 
 from tutee import InputError, TuteeWarning, committee
+from tutee.committee.moments.relu import ReluMoments
 from tutee.committee.parts.layout import Point
 from tutee.committee.system import System
-from tutee.committee.moments.relu import ReluMoments
 from tutee.committee.theory.equations import Equations
 
 LEAKY = committee.Activation("max(x, 0.1 * x)", "where(x > 0, 1, 0.1)")
@@ -114,7 +114,12 @@ def test_averages_against_sampling_in_four_dimensions(activation, mixing):
 def test_quadrature_has_its_stated_accuracy_where_closed_forms_exist(scale):
     model = committee.Model(**{k: scale * np.array(v) for k, v in UNEVEN.items()}, learning_rate=1)
     system = System(model.replace(activation=("max(x, 0)", "x > 0")))
-    arguments = system.C[None], system.tasks.signs(heads, 0)[None], 3, 0.1
+    arguments = (
+        system.layout.start.C[None],
+        system.tasks.signs(system.layout.start.heads, 0)[None],
+        3,
+        0.1,
+    )
     pairs = zip(
         system.moments.learning(*arguments), ReluMoments(system).learning(*arguments), strict=True
     )

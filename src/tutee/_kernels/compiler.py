@@ -25,7 +25,8 @@ Emitted: TypeAlias = tuple[NumbaType, Emit] | None
 """What an intrinsic returns: its signature and the writer of its code, or None for wrong types."""
 
 # Full fastmath would assume that NaN never occurs, and so hide divergence.
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+# Nothing takes the address of a kernel or helper, and its wrapper for C would be slow to compile.
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

@@ -109,6 +109,14 @@ def as_jets(typing: Context, array: NumbaType) -> Emitted:
     return result(array), emit
 
 
+@intrinsic
+def vector_of_any_kind(typing: Context, array: NumbaType) -> Emitted:
+    """View a C array of shape (n,), (n, 16) or (n, 3, 16) as n floats, lanes or jets."""
+    kinds = types.float64, LanesType(types.float64), _JET
+    result, emit = packed_view(array, kinds[array.ndim - 1], array.ndim - 1)
+    return result(array), emit
+
+
 @helper
 def _chain(x: Real, f: Real, first: Real, second: Real) -> Real:
     """Return the jet of f(x), given f and its two derivatives at x's value."""

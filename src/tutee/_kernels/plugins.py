@@ -46,7 +46,7 @@ class Plugin(NamedTuple):
 
 @cache
 def _compiled(function: Callable[..., None]) -> CFunc:
-    compiled = CFunc(function, _SIGNATURE, locals={}, options=dict(OPTIONS))
+    compiled = CFunc(function, _SIGNATURE, locals={}, options=OPTIONS | {"no_cfunc_wrapper": False})
     if function.__module__.partition(".")[0] == "tutee":  # other sources may change unnoticed
         compiled._cache = cache_for(function)
     heeding_ctrl_c()(compiled.compile)()

@@ -1,10 +1,10 @@
 """Online learning in committee machines, after Barber, Saad and Sollich (1996)."""
 
+from tutee.committee.escape import predict_escape
 from tutee.committee.measured_escapes import escape_times
 from tutee.committee.model import Model
 from tutee.committee.options import Ordering, RandomStart, Schedule, TeacherSwitch
 from tutee.committee.own_functions import Activation, Loss
-from tutee.committee.escape import predict_escape
 from tutee.committee.plateaus import find_plateau
 from tutee.committee.prediction import predict
 from tutee.committee.simulation import simulate

@@ -108,21 +108,31 @@ class _Sampled(NamedTuple):
 def _sample(source: Source, derivative_source: Source | None) -> _Sampled:
     function, x = on_arrays(source, "x"), tables.sample_points()
 
-    def differences(x: Array) -> Array:
-        step = 2e-6 * (1 + abs(x))
-        return (function(x + step) - function(x - step)) / (2 * step)
-
-    derivative = differences if derivative_source is None else on_arrays(derivative_source, "x")
     with np.errstate(all="ignore"):
-        values, slopes = function(x), derivative(x)
-        for name, samples in (("function", values), ("derivative", slopes)):
-            if len(broken := tables.near_zero(x)[~np.isfinite(tables.near_zero(samples))]):
-                nearest = broken[abs(broken).argmin()]
-                raise InputError(f"{name} is not finite at x = {nearest:.4g}. Mend it.")
-        if (misfit := _misfit(values, slopes)) is not None:
+        values = _finite("function", function(x))
+        kinks = tables.find_kinks(function, values)
+
+        def differences(x: Array) -> Array:
+            """They are taken of the smooth part, since one may fall across a kink."""
+            step = 2e-6 * (1 + abs(x))
+            ahead, behind = (function(u) - tables.ramps(kinks, u)[0] for u in (x + step, x - step))
+            return (ahead - behind) / (2 * step) + tables.ramps(kinks, x)[1]
+
+        derivative = differences if derivative_source is None else on_arrays(derivative_source, "x")
+        slopes = _finite("derivative", derivative(x))
+        if (misfit := _misfit(values, slopes, kinks)) is not None:
             raise InputError(_explain(misfit, function, derivative, derivative_source is not None))
-        unit = Tabulated(values, slopes, tables.find_kinks(function, values))
-    return _Sampled(unit, _digest(tables.pieces(values, slopes)))
+        return _Sampled(Tabulated(values, slopes, kinks), _digest(tables.pieces(values, slopes)))
+
+
+def _finite(name: str, samples: Array) -> Array:
+    """Return the samples, or refuse any that is not finite where fields usually lie."""
+    x = tables.near_zero(tables.sample_points())
+    if len(broken := x[~np.isfinite(tables.near_zero(samples))]):
+        raise InputError(
+            f"{name} is not finite at x = {broken[abs(broken).argmin()]:.4g}. Mend it."
+        )
+    return samples
 
 
 _sample_once = lru_cache(maxsize=16)(_sample)  # a Python function may change between calls
@@ -137,7 +147,7 @@ class _Misfit(NamedTuple):
     slope: float
 
 
-def _misfit(values: Array, slopes: Array) -> _Misfit | None:
+def _misfit(values: Array, slopes: Array, kinks: tuple[tables.Kink, ...]) -> _Misfit | None:
     """Return the misfit nearest to 0, if there is one."""
     x, g, slope = map(tables.near_zero, (tables.sample_points(), values, slopes))
     mean, measured = (slope[1:] + slope[:-1]) / 2, np.diff(g) / np.diff(x)
@@ -147,6 +157,8 @@ def _misfit(values: Array, slopes: Array) -> _Misfit | None:
     turn = np.where(change[:-2] * change[2:] < 0, np.maximum(abs(change[:-2]), abs(change[2:])), 0)
     allowed = (abs(change[1:-1]) + turn) / 2
     allowed += 1e-3 * (abs(mean) + abs(measured[abs(x[1:]) < 3]).max())
+    for kink in kinks:
+        allowed[(x[:-1] <= kink.position) & (kink.position <= x[1:])] += abs(kink.jump)
     excess = (abs(measured - mean) > allowed) / (1 + abs(x[1:]))
     i = excess.argmax()
     return _Misfit(x[i], x[i + 1], mean[i], measured[i]) if excess.any() else None

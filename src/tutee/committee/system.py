@@ -131,16 +131,24 @@ def _starting_point(model: Model) -> Point:
     C = overlaps.join(*starting_overlaps(model))
     switches = switches_of(model)
     heads = np.array(
-        [each.student_output for each in (model, *switches) if each.student_output is not None]
+        [
+            each.student_output
+            for each in teachers.named(model, switches).values()
+            if each.student_output is not None
+        ]
     )
     biases = [per_unit("student_bias", model.student_bias, heads.shape[1], 0)]
-    biases += [teachers.outputs_and_biases(each)[1] for each in (model, *switches)]
+    biases += [
+        teachers.outputs_and_biases(each)[1] for each in teachers.named(model, switches).values()
+    ]
     return Point((C + C.T) / 2, heads, np.concatenate(biases))
 
 
 def _tasks(model: Model) -> Tasks:
     switches = switches_of(model)
-    outputs = block_diag(*(each.teacher_output for each in (model, *switches)))
+    outputs = block_diag(
+        *(each.teacher_output for each in teachers.named(model, switches).values())
+    )
     new_heads = [switch.student_output is not None for switch in switches]
     return Tasks(teacher_outputs=np.array(outputs), head=np.cumsum([0, *new_heads]))
 

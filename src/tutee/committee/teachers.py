@@ -12,12 +12,14 @@ from tutee.committee.parts.units import Unit
 
 
 class Teacher(Protocol):
-    """What a `Model` and a `TeacherSwitch` both say about their teacher."""
+    """What a `Model` and a `TeacherSwitch` both say about their task."""
 
     @property
     def T(self) -> Array | None: ...
     @property
     def teacher_output(self) -> Array | None: ...
+    @property
+    def student_output(self) -> Array | None: ...
     @property
     def teacher_bias(self) -> Array | None: ...
 

@@ -35,13 +35,19 @@ def sweep(
 ) -> xr.DataTree:
     """Predict and simulate a model of either family at every combination of some settings.
 
-    `over` is the table ``[sweep]``: keys of the model or of the run, dotted where they are nested,
-    each with a list or a range. `run` is the table ``[run]``. With `out`, finished points and
-    ``result.nc`` are stored in that folder, and another call computes only what is missing.
-    `scheduler` is the address of a Dask scheduler, a cluster or a client.
+    Args:
+        model: the settings that all points share.
+        over: the table ``[sweep]``: keys of the model or of the run, dotted where they are nested,
+            each with a list or a range.
+        out: a folder for finished points and ``result.nc``. Another call then computes only what
+            is missing.
+        scheduler: the address of a Dask scheduler, a cluster or a client.
+        **run: the table ``[run]``, such as `alpha` or `cycles`, `replicas` and `seed`.
 
-    Beside ``theory`` and ``simulation`` the tree has ``outcome``, the final errors, and ``sweep``,
-    with each point's `status`, `reason` and `warnings`.
+    Returns:
+        A tree whose groups ``theory`` and ``simulation`` hold the variables of `predict` and
+        `simulate`, with a dimension for each swept setting in front. ``outcome`` has the final
+        errors over those dimensions, and ``sweep`` each point's `status`, `reason` and `warnings`.
 
     Examples:
         >>> from tutee import committee

@@ -20,7 +20,8 @@ from tutee.committee.parts.layout import Point
 class _Replica:
     """One student, with its teachers."""
 
-    adapts, most_marks, update_cost = None, 1, 1e5
+    adapts: bool | None = None
+    most_marks, update_cost = 1, 1e5
 
     def __init__(self, plan: Plan, number: int) -> None:
         self._plan, self._system, N = plan, plan.system, plan.n_inputs

@@ -98,6 +98,6 @@ class Plan:
                 if stage.steady:
                     rates = np.full(stop - done, stage.first_rate)
                 else:
-                    rates = stage.rates(np.arange(done, stop) * alpha_each)
+                    rates = stage.rates(np.arange(done, stop, dtype=np.float64) * alpha_each)
                 yield self._chunk(rates, stage.task, marks[recorded:last] - done, recorded)
                 done, recorded = stop, last

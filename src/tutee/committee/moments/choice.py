@@ -120,5 +120,7 @@ def expansion_for(machine: Machine, method: Method) -> Expansion:
     # A few units under the square loss need fewer points, and their error has a tested bound.
     easy = not machine.signal.jumps and machine.P <= 30 and _widening(machine) == 1
     draw = Draw((2**14 if easy else 2**15) * _MORE_POINTS[method], widening=_widening(machine))
-    check = None if easy else sobol(dimensions, draw._replace(count=draw.count // 8, scrambling=1))
+    check = (
+        None if easy else sobol(dimensions, draw._replace(points=draw.points // 8, scrambling=1))
+    )
     return SampledExpansion(machine, sobol(dimensions, draw), check)

@@ -2,13 +2,15 @@
 
 Whatever follows from two units is differentiated exactly, by Price's theorem:
 
-    dk_pq = k_{p+1,q+1} dC_ac + ½ k_{p+2,q} dC_aa + ½ k_{p,q+2} dC_cc + k_{p+1,q} db_a + k_{p,q+1} db_c
+    dk_pq = k_{p+1,q+1} dC_ac + ½ k_{p+2,q} dC_aa + ½ k_{p,q+2} dC_cc
+            + k_{p+1,q} db_a + k_{p,q+1} db_c
 
 The rest is sampled, and differentiated by its scores, so that kinks and jumps do no harm.
 """
 
-from collections.abc import Callable
-from functools import cached_property
+import operator
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -130,6 +132,10 @@ class SampledExpansion(Expansion):
         return Taylor.from_jets(groups, directions.shape[1])
 
 
+def _total(arrays: Iterable[Array]) -> Array:
+    return reduce(operator.add, arrays)
+
+
 class _Neighbourhood:
     """The averages at a point, with their derivatives along the first axis of `change`."""
 
@@ -182,11 +188,13 @@ class _Neighbourhood:
             raises |= {(1, 0): db[:, None], (0, 1): db}
 
         def slope(p: int, q: int) -> Array:
-            return sum(self._table[p + i, q + j][..., None] * by for (i, j), by in raises.items())
+            return _total(
+                self._table[p + i, q + j][..., None] * by for (i, j), by in raises.items()
+            )
 
         if not self._curves:
             return Taylor.line(self._table[p, q], slope(p, q))
-        curve = sum(slope(p + i, q + j) * by for (i, j), by in raises.items())
+        curve = _total(slope(p + i, q + j) * by for (i, j), by in raises.items())
         return Taylor(self._table[p, q], slope(p, q), curve)
 
     @cached_property

@@ -20,7 +20,7 @@ class Rule:
     _monomials: dict[int, Array] = field(default_factory=dict, init=False)
 
     def monomials(self, dimensions: int) -> Array:
-        """Return z_a z_b for a ≤ b, then z_a, then 1, over the first dimensions: [monomial, point]."""
+        """Return z_a z_b for a ≤ b, then z_a, then 1, as rows, over the first dimensions."""
         if dimensions not in self._monomials:
             z, (a, b) = self.z[:dimensions], np.triu_indices(dimensions)
             self._monomials[dimensions] = np.vstack([z[a] * z[b], z, np.ones_like(self.weights)])
@@ -30,7 +30,7 @@ class Rule:
 class Draw(NamedTuple):
     """Which quasi-random points to use. Another `scrambling` gives independent errors."""
 
-    count: int
+    points: int
     scrambling: int = 0
     widening: float = 1.0
     """Spreads the points further out, for units that grow quickly."""
@@ -44,7 +44,7 @@ def sobol(dimensions: int, draw: Draw) -> Rule:
     """
     from scipy.stats import qmc  # slow to import, and needed by few models
 
-    uniform = qmc.Sobol(dimensions, seed=draw.scrambling).random(draw.count)
+    uniform = qmc.Sobol(dimensions, seed=draw.scrambling).random(draw.points)
     spread = 1 + draw.widening * min(0.4, 2 / dimensions)
     z = spread * special.ndtri(uniform.T + 2.0**-31)
     exponent = -(1 - spread**-2) * (z * z).sum(axis=0) / 2

@@ -68,7 +68,7 @@ class SampledMoments(Moments):
             self.precision = self.precision._replace(
                 tightest=1e-10, difference_step=2e-2, neutral=3e-3
             )
-        self._relative_jitter = 0.1 / draw.count**0.5 if self.jumps else 1e-7
+        self._relative_jitter = 0.1 / draw.points**0.5 if self.jumps else 1e-7
         self._plane = machine.signal.measure == "sign" and signs.has_closed_form(machine)
         self.samples_errors = machine.signal.measure == "sign" and not self._plane
         if self.samples_errors:
@@ -122,7 +122,7 @@ class SampledMoments(Moments):
         """Compare the errors with those of a longer series, or of other and fewer points."""
         errors = self.errors(points)
         if self.samples_errors:
-            rough = (Draw(_FOR_SIGNS.count // 4, scrambling) for scrambling in (1, 2, 3, 4))
+            rough = (Draw(_FOR_SIGNS.points // 4, scrambling) for scrambling in (1, 2, 3, 4))
             change = np.max(
                 [abs(self._sampled_errors(points, each) - errors) for each in rough], axis=0
             )
@@ -139,20 +139,20 @@ class SampledMoments(Moments):
         return Accuracy(4 * abs(I2 - finer).max() / size + lost, np.nan_to_num(of_error).max())
 
     def rougher(self) -> list[Moments]:
-        count = self.draw.count // _ROUGHER
+        count = self.draw.points // _ROUGHER
         return [
-            type(self)(self.machine, self.draw._replace(count=count, scrambling=n))
+            type(self)(self.machine, self.draw._replace(points=count, scrambling=n))
             for n in (1, 2, 3)
         ]
 
     def seconds(self) -> float:
         D = self.machine.D
-        return 4e-4 + self.draw.count * D * (1e-8 + 1e-10 * D) + 4e-7 * D * D
+        return 4e-4 + self.draw.points * D * (1e-8 + 1e-10 * D) + 4e-7 * D * D
 
     def error_seconds(self) -> float:
         D = self.machine.D
         if self.samples_errors:
-            return 2e-8 * _FOR_SIGNS.count * D
+            return 2e-8 * _FOR_SIGNS.points * D
         return 1e-6 if self._plane else 3e-6 * D + 2e-7 * D * D
 
 

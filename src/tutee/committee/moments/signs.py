@@ -13,7 +13,7 @@ from tutee.committee.parts.units import Linear, Unit
 def _follows_its_field(unit: Unit, count: int) -> bool:
     """Tell whether a network of so many such units has the sign of a sum of its fields."""
     u = np.outer([1, -1], np.geomspace(1e-6, 7, 400))
-    return isinstance(unit, Linear) or (count == 1 and (unit.evaluate(u)[0] * u > 0).all())
+    return isinstance(unit, Linear) or (count == 1 and bool((unit.evaluate(u)[0] * u > 0).all()))
 
 
 def has_closed_form(machine: Machine) -> bool:

@@ -81,7 +81,8 @@ class Formula:
             raise ValueError("has a number that is too large to compute with.") from None
 
     def _read(self, node: ast.expr) -> Iterator[_Instruction]:
-        name, operands = "", []
+        name = ""
+        operands: list[ast.expr] = []
         match node:
             case ast.Constant(value=int() | float() as number):
                 yield _Instruction(_NUMBER, float(number))

@@ -225,7 +225,7 @@ class Hermite(PolynomialUnit):
 
     def __init__(self, degree: int) -> None:
         series = HermiteE.basis(degree).convert(kind=Polynomial)
-        super().__init__(*series.coef / math.sqrt(math.factorial(degree)))
+        super().__init__(*np.divide(series.coef, math.sqrt(math.factorial(degree))))
 
 
 BUILT_IN: dict[str, Unit] = {

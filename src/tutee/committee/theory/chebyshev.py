@@ -71,6 +71,9 @@ class ChebyshevSolver(OdeSolver):
         nudge: a change of the state from which the drift's response can be told.
     """
 
+    t: float
+    y: Array
+
     def __init__(
         self,
         drift: Callable[[float, Array], Array],
@@ -85,7 +88,7 @@ class ChebyshevSolver(OdeSolver):
         super().__init__(drift, start, state, stop, vectorized=False)
         self._tolerance, self._relaxations, self._nudge = tolerance, relaxations, nudge
         self.jitter = 0.0
-        """How much the drift jumps about, which no step can resolve. It may be set between steps."""
+        """How much the drift jumps about, which no step resolves. It may be set between steps."""
         self.f: Array = self.fun(start, state)
         self._fastest_mode, self._steps = self.f, 0
         self._fastest_rate = self._look(6)

@@ -34,7 +34,7 @@ class Probes(NamedTuple):
     strained: Flags
 
     def at(self, selection: Flags | Indices) -> "Probes":
-        return Probes(*(values[selection] for values in self))
+        return self._make(values[selection] for values in self)
 
 
 class FiniteSize:

@@ -49,10 +49,10 @@ class RoundingWatch:
 
     def _too_close(self, gaps: Array) -> bool:
         """Among thousands of entries a few are close by chance; a near symmetry pairs up many."""
-        close = np.count_nonzero(gaps < _CLOSE * self._rounding)
+        close = int(np.count_nonzero(gaps < _CLOSE * self._rounding))
         if len(gaps) <= _FEW_ENTRIES:
             return close > 0
-        by_chance = np.count_nonzero(gaps < 100 * _CLOSE * self._rounding) / 100
+        by_chance = int(np.count_nonzero(gaps < 100 * _CLOSE * self._rounding)) / 100
         return close > 3 * by_chance + self._system.K / 2
 
     def safe_until(self) -> float:

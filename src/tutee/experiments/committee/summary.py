@@ -1,13 +1,13 @@
 """A committee machine's result, as tables."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from tutee._ensembles import moments, replica_count
 from tutee._ranges import spread
+from tutee._settings import Array
 from tutee.committee.comparison import compare
 from tutee.experiments.families import Table
 
@@ -78,7 +78,7 @@ def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     return xr.Dataset(found, attrs=about)
 
 
-def _unpadded_mean(times: Any) -> tuple[float, float]:
+def _unpadded_mean(times: Array) -> tuple[float, float]:
     """NaN is a sweep's padding; a run that never escapes is inf, and counts."""
     times = times[~np.isnan(times)]
-    return (times.mean(), moments(times)["se"]) if len(times) else (np.nan, np.nan)
+    return (times.mean(), moments(times)["se"].item()) if len(times) else (np.nan, np.nan)

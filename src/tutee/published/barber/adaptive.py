@@ -45,7 +45,7 @@ def _training_time(runs: xr.Dataset) -> tuple[float, float]:
     if not np.isfinite(times).all():
         return np.inf, 0.0
     found = moments(times)
-    return found["mean"], found["se"]
+    return found["mean"].item(), found["se"].item()
 
 
 def _describe_time(runs: xr.Dataset) -> str:

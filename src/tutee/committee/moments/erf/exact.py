@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tutee._kernels.compiler import borrowed, helper, kernel, specialised
-from tutee._kernels.generic import Reals
-from tutee._kernels.jets import Taylor, as_jets
-from tutee._kernels.lanes import LANES, as_lanes, from_lanes, to_lanes
+from tutee._kernels.compiler import borrowed, kernel, specialised
+from tutee._kernels.jets import Taylor, vector_of_any_kind
+from tutee._kernels.lanes import LANES, from_lanes, to_lanes
 from tutee._settings import Array
 from tutee.committee.moments.base import Expansion, Means, Moments, Scatter, square_errors
 from tutee.committee.moments.erf import averages
@@ -21,9 +20,11 @@ from tutee.committee.parts.machine import Machine
 from tutee.committee.parts.step import Products
 
 
-@helper
-def _set_terms(constants: Constants, rate: float, state: Reals, packed: Reals) -> None:
-    """Fill in packed `Terms`, which hold zeros, at one state."""
+@kernel
+def _set_terms(constants: Constants, rate: float, flat_state: Array, flat_terms: Array) -> None:
+    """Fill in packed `Terms`, which hold zeros, at one state of floats, lanes or jets."""
+    constants, flat_state, flat_terms = borrowed((constants, flat_state, flat_terms))
+    state, packed = vector_of_any_kind(flat_state), vector_of_any_kind(flat_terms)
     point, tasks = unpack(state, constants.places), constants.tasks
     K = point.heads.shape[1]
     terms = split_terms(packed, len(state), K)
@@ -35,25 +36,6 @@ def _set_terms(constants: Constants, rate: float, state: Reals, packed: Reals) -
         s = averages.signs(point.heads[tasks.head[task]], tasks.teacher_outputs[task])
         terms.errors[task] = 0.5 * averages.quadratic(I2, s)
     set_terms(constants, rate, point, means, terms)
-
-
-@kernel
-def _on_floats(constants: Constants, rate: float, state: Array, packed: Array) -> None:
-    constants, state, packed = borrowed((constants, state, packed))
-    _set_terms(constants, rate, state, packed)
-
-
-@kernel
-def _on_lanes(constants: Constants, rate: float, states: Array, packed: Array) -> None:
-    constants, states, packed = borrowed((constants, states, packed))
-    for block in range(len(states)):
-        _set_terms(constants, rate, as_lanes(states[block]), as_lanes(packed[block]))
-
-
-@kernel
-def _on_jets(constants: Constants, rate: float, state: Array, packed: Array) -> None:
-    constants, state, packed = borrowed((constants, state, packed))
-    _set_terms(constants, rate, as_jets(state), as_jets(packed))
 
 
 @kernel
@@ -72,6 +54,7 @@ class ErfMoments(Moments):
     """Exact, at the cost of K²(K + M)²/4 arcsines."""
 
     compiled = True
+    _on_lanes: Callable[[Constants, float, Array, Array], None] | None = None
 
     def errors(self, points: Point) -> Array:
         errors = square_errors(self.machine, averages.pair_averages(points.C), points.heads)
@@ -93,11 +76,14 @@ class ErfMoments(Moments):
     def terms(self, constants: Constants, rate: float, states: Array) -> Array:
         lanes = to_lanes(states)
         packed = np.zeros((len(lanes), self.size, LANES))
-        _on_lanes(constants, rate, lanes, packed)
+        if self._on_lanes is None:
+            self._on_lanes = specialised(_set_terms, constants, 0.0, *np.zeros((2, 1, LANES)))
+        for block, terms in zip(lanes, packed, strict=True):
+            self._on_lanes(constants, rate, block, terms)
         return from_lanes(packed, len(states))
 
     def evaluator(self, constants: Constants) -> Callable[[float, Array], Array]:
-        size, fill = self.size, specialised(_on_floats, constants, 0.0, np.zeros(1), np.zeros(1))
+        size, fill = self.size, specialised(_set_terms, constants, 0.0, np.zeros(1), np.zeros(1))
 
         def evaluate(rate: float, state: Array) -> Array:
             packed = np.zeros(size)
@@ -127,7 +113,7 @@ class ErfExpansion(Expansion):
         line, groups = Taylor.line(state, directions), []
         for first in range(0, directions.shape[1], LANES):
             groups.append(np.zeros((self._size, len(line), LANES)))
-            _on_jets(constants, rate, line.jets(first), groups[-1])
+            _set_terms(constants, rate, line.jets(first), groups[-1])
         return Taylor.from_jets(groups, directions.shape[1])
 
     def scatter(self, constants: Constants, rate: float, state: Array) -> Scatter:

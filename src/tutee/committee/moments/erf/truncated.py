@@ -81,7 +81,7 @@ def _set_squares(C: Array, slopes: Array, Y: Array, mean_square: float, G: Array
 
 @kernel
 def _tilted_square(C: Array, s: Array, first: Array, second: Array, scale: Array) -> float:
-    """Return ⟨e²⟩ for the covariance C − aaᵀ − bbᵀ, given a, b and its 1/√w. Shapes are as above."""
+    """Return ⟨e²⟩ for the covariance C − aaᵀ − bbᵀ, given a, b and its 1/√w."""
     rows, result = as_lanes(C), splat(0.0)
     for a in range(len(C)):
         own, lane = a // LANES, a % LANES

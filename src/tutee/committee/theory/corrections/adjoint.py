@@ -1,8 +1,9 @@
 """The variance of the error of a wide erf network, by following its gradient back in time.
 
 With dΛ/dα = −LᵀΛ and Λ = ∇ε at the time of interest, N times the variance is ∫ Var(Λ·φ) dα, where
-φ is N times one example's step. Λ's overlaps are held as a symmetric matrix: Λ·da = Σ_ab Λ_ab dC_ab.
-In L, the η² term is taken to the lowest Hermite order, ⟨δ_i δ_k⟩ ≈ v_i v_k k_11 ⟨e²⟩.
+φ is N times one example's step. Λ's overlaps are held as a symmetric matrix, so that
+Λ·da = Σ_ab Λ_ab dC_ab. In L, the η² term is taken to the lowest Hermite order:
+⟨δ_i δ_k⟩ ≈ v_i v_k k_11 ⟨e²⟩.
 """
 
 import math

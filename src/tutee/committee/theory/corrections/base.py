@@ -71,7 +71,7 @@ class Follower(ABC):
 
     @abstractmethod
     def spans(self, start: float, stop: float, now: Fluctuation) -> Iterator[Span]:
-        """Yield spans through an interval in which the drift is smooth, and keep `now` up to date."""
+        """Yield spans through an interval of smooth drift, and keep `now` up to date."""
 
     def symmetric(self, S: Array) -> Array:
         """Return S made symmetric, and with each twin's entries taken from its leader."""

@@ -71,7 +71,7 @@ class NodeFollower(Follower):
         return _Node(value, gradient, covariance, shift, _spectral_radius(gradient.drift))
 
     def _curvature(self, alpha: float, S: Array) -> Terms:
-        """Return S:∂² of the terms. A large S is stood in for by random vectors of that covariance."""
+        """Return S:∂² of the terms. Random vectors of that covariance stand for a large S."""
         if len(S) <= _MOST_DIRECTIONS:
             weights, directions = np.linalg.eigh(S)
         else:

@@ -126,7 +126,7 @@ class ProbeFollower(Follower):
         return _Differences(*map(self.equations.split, (value[:, 0], slopes, curves.mean(axis=1))))
 
     def _length_term(self, alpha: float, point: Point) -> Array:
-        """Return η²⟨δ_i δ_k (|ξ|² − N)⟩, which is twice the response of that term to stretching C."""
+        """Return η²⟨δ_i δ_k (|ξ|² − N)⟩, twice the response of η²⟨δ_i δ_k⟩ to stretching C."""
         both = Point(*(np.stack([part, part]) for part in point))
         both.C[:] *= np.array([1 + _STRETCH, 1 - _STRETCH])[:, None, None]
         wide, narrow = self._moments.means(both, self.stage.task).products.squares

@@ -1,0 +1,65 @@
+"""The theory for any unit, bias and rule, against reference numbers and against runs."""
+
+import numpy as np
+import pytest
+from committee_cases import largest_z, observables
+from unit_cases import CASES, NEW_OPTIONS, model_of, with_new_option
+
+from tutee import committee
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_reference_case(name):
+    case, N = CASES[name], 1000
+    limit, correction = case["limit"], case["correction"]
+    theory = committee.predict(model_of(name), alpha=case["alpha"], n_inputs=N)
+    miss = abs(theory.error / limit["error"] - 1).max()
+    assert miss < 1e-2
+    assert miss < theory.error_accuracy + 3 * limit["error_relative_uncertainty"] < 0.02
+    for key in limit.keys() & {"Q", "R", "student_bias"}:
+        np.testing.assert_allclose(theory[key], limit[key], rtol=0, atol=3e-3)
+    for key, scale in (("error_shift", N), ("error_std", N**0.5)):
+        assert (abs(scale * theory[key] - correction[key]) < correction[f"{key}_tolerance"]).all()
+    assert theory.trusted.all()
+
+
+@pytest.mark.parametrize("name", NEW_OPTIONS)
+@pytest.mark.statistical
+@pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+def test_runs_need_the_shift(name):
+    """Polynomial units take rare and huge steps, so they need small rates and longer runs."""
+    N, alpha = (100, [4, 10]) if name in ("he2", "he3", "he4") else (50, [0.6, 1.2, 2])
+    model = with_new_option(name)
+    theory = committee.predict(model, alpha=alpha, n_inputs=N)
+    runs = committee.simulate(model, alpha=alpha, n_inputs=N, replicas=30_000, seed=3)
+    limit, runs = observables(theory), observables(runs)
+    assert largest_z(runs, limit + observables(theory, "_shift")) < 4.5
+    assert largest_z(runs, limit) > 6
+    np.testing.assert_allclose(runs[..., -1].std(axis=0), theory.error_std, rtol=0.25)
+
+
+def test_the_error_of_several_classifying_units_is_the_share_of_wrong_signs():
+    generator = np.random.default_rng(1)
+    J, B, xi = (
+        generator.normal(size=(3, 5)),
+        generator.normal(size=(2, 5)),
+        generator.normal(size=(5, 10**6)),
+    )
+    biases = {"student_bias": [0.3, 0, -1], "teacher_bias": [0.5, 0]}
+    model = committee.Model.from_weights(
+        J, B, activation="tanh", loss="hebb", learning_rate=1, **biases
+    )
+    x, y = (
+        np.tanh(w @ xi + np.c_[b]).sum(axis=0) for w, b in zip((J, B), biases.values(), strict=True)
+    )
+    with pytest.warns(match="chance of a wrong sign is sampled"):
+        error = committee.predict(model, alpha=[0]).error.item()
+    assert error == pytest.approx(np.mean(x * y < 0), abs=4.5 * 5e-4 + 2e-3)
+
+
+def test_a_student_that_starts_on_a_kink_is_not_trusted():
+    model = committee.Model(
+        Q=1e-8 * np.eye(2), R=np.zeros((2, 1)), activation="relu", learning_rate=0.5
+    )
+    with pytest.warns(match="starts no longer than a few steps"):
+        assert not committee.predict(model, alpha=[1, 5], n_inputs=400).trusted.any()

@@ -1,0 +1,136 @@
+"""Sampled and truncated theories: their stated accuracy, and that they keep plateaus whole."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from unit_cases import START, wide
+
+from tutee import committee
+from tutee.committee.moments import sampled
+from tutee.committee.theory.corrections import solution
+from tutee.plots import committee as plots
+
+pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+
+# The same as the built-in erf and square loss, but known to tutee only by their values.
+AS_ANY_UNIT = {"activation": {"function": "erf(x / sqrt(2))"}}
+AS_ANY_LOSS = {"loss": {"signal": "y - x"}}
+
+
+def fast(model, alpha, **options):
+    return committee.predict(model, alpha=alpha, method="fast", **options)
+
+
+@pytest.mark.parametrize(
+    ("exact", "disguise"),
+    [
+        (committee.Model(**START, learning_rate=1.2, label_noise=0.2), AS_ANY_UNIT),
+        (committee.Model(**START, learning_rate=0.6), AS_ANY_LOSS),
+        (
+            committee.Model(**START, learning_rate=0.5, activation="relu"),
+            {"activation": {"function": "max(x, 0)"}},
+        ),
+        (wide(40, 2), {}),
+    ],
+    ids=["unit", "loss", "kink", "wide"],
+)
+def test_error_accuracy_is_an_upper_bound_and_the_figure_shows_it(exact, disguise):
+    alpha = np.linspace(0, 15, 16)
+    truth, found = committee.predict(exact, alpha=alpha), fast(exact.replace(**disguise), alpha)
+    assert "error_accuracy" not in truth
+    assert 1e-6 < abs(found.error / truth.error - 1).max() < found.error_accuracy < 0.1
+    for result, expected in ((truth, False), (found, True)):
+        _, (label,) = plots.error(result, ax=Figure().subplots()).get_legend_handles_labels()
+        assert ("approximate" in label) == expected
+
+
+def test_the_same_call_gives_the_same_numbers():
+    model = committee.Model(**START, learning_rate=1, activation="gelu")
+    assert fast(model, [2], n_inputs=100).identical(fast(model, [2], n_inputs=100))
+
+
+def nearly_symmetric(K, T, rate):
+    R = np.zeros((K, 2))
+    R[0, 0] = 1e-9
+    lengths = [0.2, 0.2, *np.linspace(0.3, 0.5, K - 2)]  # only the first two students are alike
+    outputs = [1, 1, *[0.05] * (K - 2)]
+    return committee.Model(Q=np.diag(lengths), R=R, T=T, learning_rate=rate, student_output=outputs)
+
+
+def parting_time(result):
+    """When the first two students' overlaps with a teacher first differ by 0.1."""
+    gap = abs(result.R.values[:, 0, 0] - result.R.values[:, 1, 0])
+    return result.alpha.values[np.argmax(gap > 0.1)]
+
+
+@pytest.mark.parametrize(
+    ("model", "disguise"),
+    [
+        (nearly_symmetric(2, np.diag([1, 2]), 1), AS_ANY_UNIT),
+        (nearly_symmetric(2, np.eye(2), 1), AS_ANY_LOSS),
+        (nearly_symmetric(5, np.diag([1, 2]), 1), AS_ANY_UNIT),
+        (
+            nearly_symmetric(2, np.diag([1, 2]), 0.5).replace(activation="relu"),
+            {"activation": {"function": "max(x, 0)"}},
+        ),
+    ],
+    ids=["unit", "loss", "five", "kink"],
+)
+def test_sampling_does_not_shorten_a_plateau(model, disguise, monkeypatch):
+    alpha = np.linspace(0, 360, 361)
+    expected = parting_time(committee.predict(model, alpha=alpha))
+    alpha = alpha[: int(1.1 * expected)]
+    monkeypatch.setattr(sampled.SampledMoments, "rougher", lambda self: [])  # only to save time
+    assert parting_time(fast(model.replace(**disguise), alpha)) == pytest.approx(expected, rel=0.03)
+    monkeypatch.setattr(sampled, "respecting_symmetry", lambda machine, f, point, jumps: f(point))
+    assert parting_time(fast(model.replace(**disguise), alpha)) < 0.75 * expected
+
+
+def test_the_theory_without_a_covariance_has_its_stated_accuracy(monkeypatch):
+    switch = {"alpha": 2, "overlaps": 0.5 * np.eye(2), "student_output": np.full(5, 0.8)}
+    noises = {"label_noise": 0.3, "synaptic_noise": 0.2, "weight_decay": 0.05}
+    start = {"start": {"students": 5, "variance": 0.5}, "T": np.eye(2)}
+    model = committee.Model(
+        **start, **noises, learning_rate=0.3, output_learning_rate=0.2, switch=switch
+    )
+    request = {"alpha": [0, 0.5, 2, 4], "n_inputs": 1000}
+    exact = committee.predict(model, **request)
+    monkeypatch.setitem(solution._LARGEST_DENSE, "auto", 0)
+    found = committee.predict(model, **request)
+    assert "covariance" not in found
+    np.testing.assert_allclose(found.task_error_std, exact.task_error_std, rtol=0.05)
+    assert (abs(found.error_shift - exact.error_shift) < found.error_accuracy * exact.error).all()
+
+
+@pytest.mark.statistical
+def test_a_wide_networks_runs_need_the_shift():
+    model, request = wide(24), {"alpha": [2, 4], "n_inputs": 100}
+    theory = committee.predict(model, **request)
+    errors = committee.simulate(model, **request, replicas=8000, seed=1).error
+    z = (errors.mean("replica") - theory.error) / (errors.std("replica") / np.sqrt(8000))
+    assert abs(z).max() > 8
+    assert abs(z * (1 - theory.error_shift / (errors.mean("replica") - theory.error))).max() < 4.5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"activation": "gelu", "learning_rate": 0.5},
+        {"Q": [[1]], "R": [[0]], "activation": "he2", "spherical": True, "learning_rate": 0.02},
+        {"Q": None, "R": None, "T": np.eye(2), "start": {"students": 2, "variance": 0.2}},
+    ],
+    ids=["erf", "gelu", "he2", "random"],
+)
+@pytest.mark.statistical
+def test_the_quantiles_through_an_escape_divide_the_runs_as_they_should(options):
+    model = committee.Model(
+        **{"Q": 0.2 * np.eye(2), "R": np.zeros((2, 2)), "learning_rate": 1} | options
+    )
+    alpha, count = np.array([2, 20, 40, 60, 80, 100, 120, 150]), 400
+    found = committee.predict_escape(model, n_inputs=1000, alpha=alpha).error_quantile
+    found = found[:, found.values[0] > 1e-6]  # above the runs' float32
+    runs = committee.simulate(model, alpha=found.alpha, n_inputs=1000, replicas=count, seed=5)
+    below, levels = (runs.error < found).mean("replica"), found["quantile"]
+    assert (abs(below - levels) < 4.5 * np.sqrt(levels * (1 - levels) / count)).all()
+    assert found.sel(quantile=0.5)[-1] < 0.5 * found.sel(quantile=0.5)[1]

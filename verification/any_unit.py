@@ -1,0 +1,161 @@
+"""Sampled and truncated theories on random models: their stated bounds, and `trusted`.
+
+The truth for the bounds is an exact theory in disguise: erf given as a formula, or the square loss
+given as a signal, which tutee then treats as it would any other.
+"""
+
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from random_models import _Dice, committee_case
+from scipy import stats
+
+from tutee import InputError, committee
+from tutee.committee.theory.corrections import solution
+
+SEED = 21
+"""No limit in the source was chosen with this seed."""
+
+DISGUISES = {
+    "any unit": {"activation": {"function": "erf(x / sqrt(2))"}},
+    "any loss": {"loss": {"signal": "y - x"}},
+}
+UNITS = ("erf", "relu", "tanh", "gelu", "softplus", {"function": "max(-0.5, min(x, 1))"})
+LOSSES = ("logistic", "perceptron", "hebb", {"signal": "tanh(y - x)"}, {"signal": "sign(y - x)"})
+
+
+def quietly(function, *arguments, **options):
+    with warnings.catch_warnings(action="ignore"):
+        return function(*arguments, **options, progress=False)
+
+
+def _generic(dice, K, M):
+    J = dice.generator.normal(size=(K, K + 2 * M)) * np.sqrt(dice.scale(0.2, 1.2) / (K + 2 * M))
+    options = {"learning_rate": dice.scale(0.4, 2.4) / K}
+    for key, high in (
+        ("label_noise", 0.5),
+        ("weight_decay", 0.05),
+        ("output_learning_rate", 1 / K),
+    ):
+        if dice.chance(0.3):
+            options[key] = dice.scale(high / 10, high)
+    return committee.Model.from_weights(J, np.eye(M, K + 2 * M), **options)
+
+
+def _against_exact(job):
+    """Return the limit's error over its bound, and the shift's and the spread's errors."""
+    kind, seed, number = job
+    dice, request = _Dice(seed, number), {"alpha": np.linspace(0, 20, 11), "n_inputs": 10**5}
+    if kind == "wide":
+        model = _generic(dice, dice.whole(30, 44), dice.whole(1, 4))
+        exact, found = (
+            quietly(committee.predict, model, alpha=request["alpha"], method=m)
+            for m in ("exact", "fast")
+        )
+        return abs(found.error / exact.error - 1).max() / found.get("error_accuracy", np.inf), 0, 0
+    if kind == "probes":
+        model, request["alpha"] = (
+            _generic(dice, dice.whole(22, 26), dice.whole(2, 5)),
+            np.linspace(0, 10, 6),
+        )
+        exact, dense = quietly(committee.predict, model, **request), solution._LARGEST_DENSE["fast"]
+        solution._LARGEST_DENSE["fast"] = 0
+        found = quietly(committee.predict, model, **request, method="fast")
+        solution._LARGEST_DENSE["fast"] = dense
+    else:
+        model = _generic(dice, dice.whole(1, 4), dice.whole(1, 3))
+        exact = quietly(committee.predict, model, **request)
+        found = quietly(
+            committee.predict, model.replace(**DISGUISES[kind]), **request, method="fast"
+        )
+    at = (exact.error > 1e-7) & (exact.alpha > 0)
+    limit = abs(found.error / exact.error - 1)[at].max() / found.error_accuracy
+    scale = np.maximum(abs(exact.error_shift), exact.error / request["n_inputs"])
+    shift = (abs(found.error_shift - exact.error_shift) / scale)[at].max()
+    return limit, shift, abs(found.error_std / exact.error_std - 1)[at].max()
+
+
+def bounds(pool, seed=SEED):
+    for kind, count, allowed in (
+        ("any unit", 40, 0.15),
+        ("any loss", 20, np.inf),
+        ("wide", 8, 0),
+        ("probes", 4, 0.5),
+    ):
+        found = pool.map(_against_exact, [(kind, seed, number) for number in range(count)])
+        limit, shift, spread = np.array(list(found), dtype=float).T
+        text = f"{kind}, {count} models: the limit is off by {limit.max():.2f} of its bound at most"
+        if kind != "wide":
+            text += (
+                f"; the shift is off by {np.median(shift):.1%} in the median, {shift.max():.1%} "
+                f"at most; the spread by {np.median(spread):.1%} and {spread.max():.1%}"
+            )
+        yield text, limit.max() <= 1 and shift.max() <= allowed
+
+
+def new_case(seed, number):
+    """Return a model of the main battery, with other units, biases, losses or the sphere."""
+    case, dice = committee_case(seed, number), _Dice(seed, number, 1)
+    model = {
+        k: v
+        for k, v in case["model"].items()
+        if k not in ("ordering", "batch_size", "training_examples")
+    }
+    sizes = committee.Model(**model)
+    K, M = len(sizes.student_output), len(sizes.teacher_output)
+    model["activation"] = dice.pick(*UNITS)
+    for key, probability, value in (
+        ("teacher_activation", 0.25, dice.pick(*UNITS)),
+        ("student_bias", 0.25, dice.generator.normal(0, 0.4, K)),
+        ("teacher_bias", 0.3, dice.generator.normal(0, 0.4, M)),
+        ("bias_learning_rate", 0.3, dice.scale(0.05, 1)),
+        ("loss", 0.3, dice.pick(*LOSSES)),
+        ("spherical", 0.25, True),
+    ):
+        if dice.chance(probability):
+            model[key] = value
+    alpha = np.asarray(case["simulate"]["alpha"])
+    return committee.Model(**model), alpha * min(1, 60 / alpha.max()), case["simulate"]["n_inputs"]
+
+
+def _promise(job):
+    """Return rows over time: trusted, the prediction, and the runs' mean and standard error."""
+    try:
+        model, alpha, N = new_case(*job)
+    except InputError:  # options that do not go together
+        return np.empty((4, 0))
+    theory = quietly(committee.predict, model, alpha=alpha, n_inputs=N, method="fast")
+    if "trusted" not in theory or not theory.trusted.any():
+        return np.zeros((4, len(alpha)))
+    runs = quietly(
+        committee.simulate, model, alpha=alpha, n_inputs=N, replicas=256, seed=job[1], threads=1
+    ).error
+    with np.errstate(all="ignore"):
+        return np.array(
+            [
+                theory.trusted,
+                theory.error + theory.error_shift,
+                runs.mean("replica"),
+                stats.sem(runs),
+            ]
+        )
+
+
+def promise(pool, seed=SEED, models=100):
+    found = list(pool.map(_promise, [(seed, number) for number in range(models)]))
+    trusted, predicted, mean, se = np.hstack(found)
+    at, valid = trusted > 0, sum(each.size > 0 for each in found)
+    allowed = stats.t.isf(stats.norm.sf(3) / at.sum(), 255)
+    wrong = np.sum(~(abs(mean - predicted) <= 0.1 * predicted + allowed * se)[at])
+    yield (
+        f"{valid} models with the new options: of {at.sum()} trusted points among {len(at)}, "
+        f"{wrong} are beyond 10% + {allowed:.1f} s.e.",
+        wrong == 0,
+    )
+
+
+def checks():
+    with ProcessPoolExecutor(2) as pool:
+        yield from bounds(pool)
+        yield from promise(pool)
