@@ -11,6 +11,7 @@ import sys
 import tarfile
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -77,6 +78,7 @@ def rows():
 
 def serve():
     """Answer each row's name with its CPU seconds. Quick rows are repeated."""
+    warnings.simplefilter("ignore")
     works = rows()
     print("|".join(works), flush=True)
     for name in sys.stdin:

@@ -71,7 +71,7 @@ def test_a_compiled_formula_is_the_plain_one(text):
     np.testing.assert_allclose(e, formula(x, y), rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", losses.BUILT_IN)
+@pytest.mark.parametrize("name", ["logistic", "perceptron", "hebb"])
 def test_built_in_signals_are_the_same_compiled(name):
     x, y = (each.ravel() for each in np.meshgrid([-2, 0, 0.3, 50], [-1, 0, 0.2, 3.0]))
     call_from_python(losses.BUILT_IN[name].compiled(), x, y, e := np.empty(16))

@@ -22,6 +22,11 @@ from tutee._kernels.lanes import LANES, LanesType, packed_view, where
 from tutee._settings import Array
 
 
+def _parts_of(jets: Array) -> tuple[Array, Array, Array]:
+    """Return views of the value and the two derivatives."""
+    return jets[..., 0, :], jets[..., 1, :], jets[..., 2, :]
+
+
 class Taylor(NamedTuple):
     """In NumPy, an array with its derivatives along some directions, which form a last axis."""
 
@@ -32,8 +37,8 @@ class Taylor(NamedTuple):
     def jets(self, first: int) -> Array:
         """Return the jets for 16 of the directions. Spare lanes have no derivatives."""
         jets, group = np.zeros((*self.value.shape, len(self), LANES)), slice(first, first + LANES)
-        value, slope, curve = np.moveaxis(jets, -2, 0)
-        width = self.slope[..., group].shape[-1]
+        value, slope, curve = _parts_of(jets)
+        width = min(LANES, self.slope.shape[-1] - first)
         value[:], slope[..., :width] = self.value[..., None], self.slope[..., group]
         curve[..., :width] = self.curve[..., group]
         return jets
@@ -41,13 +46,15 @@ class Taylor(NamedTuple):
     @classmethod
     def from_jets(cls, groups: list[Array], directions: int) -> "Taylor":
         """Join the jets of consecutive groups of directions."""
-        value, slope, curve = np.moveaxis(np.concatenate(groups, axis=-1), -2, 0)
+        value, slope, curve = _parts_of(
+            np.concatenate(groups, axis=-1) if len(groups) > 1 else groups[0]
+        )
         return cls(value[..., 0], slope[..., :directions], curve[..., :directions])
 
     @classmethod
     def line(cls, value: Array, directions: Array) -> "Taylor":
         """Return the variable itself."""
-        return cls(value, directions, np.zeros_like(directions))
+        return cls(value, directions, np.zeros(directions.shape))
 
     def times(self, other: "Taylor", subscripts: str) -> "Taylor":
         """Return the product that `np.einsum` makes of the values, such as "ic,cb->ib"."""

@@ -46,7 +46,12 @@ class Plugin(NamedTuple):
 
 @cache
 def _compiled(function: Callable[..., None]) -> CFunc:
-    compiled = CFunc(function, _SIGNATURE, locals={}, options=OPTIONS | {"no_cfunc_wrapper": False})
+    compiled = CFunc(
+        function,
+        _SIGNATURE,
+        locals={},
+        options=OPTIONS | {"no_cfunc_wrapper": False, "forceinline": True},
+    )
     if function.__module__.partition(".")[0] == "tutee":  # other sources may change unnoticed
         compiled._cache = cache_for(function)
     heeding_ctrl_c()(compiled.compile)()

@@ -29,6 +29,7 @@ from tutee.committee.parts.step import (
     Activity,
     Plugins,
     Products,
+    delta_of,
     keep_on_sphere,
     respond,
     set_learning,
@@ -83,7 +84,7 @@ def _scatter(
     head, teacher_output = tasks.head[constants.task], tasks.teacher_outputs[constants.task]
     V, pull, squares = as_lanes(np.zeros((3, D, D, LANES)))
     x, teacher_fields, g, slope = _room(D + 1), _room(D), _room(D), _room(D)
-    activity = Activity(_room(K), _room(K), _room(K), _room(K), _room(1), _room(1), _room(1))
+    activity = Activity(_room(K), _room(K), _room(K), _room(1), _room(1), _room(1))
     sums = Products(pull[:K], squares[:K], output=_room(K), delta=_room(K))
     weight = 1 / math.sqrt(_SAMPLES)
     for block in range(len(states)):
@@ -107,16 +108,17 @@ def _scatter(
             for m in range(D - K):
                 y += teacher_output[m] * g[m]
             for i in range(K):
-                activity.fields[i] = x[i]
-            e = respond(plugins, None, point.heads[head], point.bias, y, activity)
+                activity.fields[i] = x[i] + point.bias[i]
+            v = point.heads[head]
+            e = respond(plugins, None, v, y, activity)
             for i in range(K):
-                delta = weight * activity.delta[i]
+                delta = weight * delta_of(i, v, activity, e)
                 sums.output[i] += weight * activity.g[i] * e
                 sums.delta[i] += delta
                 for b in range(D):
                     pull[i, b] += rate * delta * x[b]
                 for k in range(i, K):
-                    squares[i, k] += (rate * rate) * delta * activity.delta[k]
+                    squares[i, k] += (rate * rate) * delta * delta_of(k, v, activity, e)
         set_learning(places, step, 1.0, head, sums, noise)
         if step.spherical:
             keep_on_sphere(places, point.C, noise)

@@ -27,6 +27,7 @@ from tutee.committee.parts.step import (
     Activity,
     Plugins,
     Step,
+    delta_of,
     respond,
     set_shrinkage,
     update_head_and_bias,
@@ -142,20 +143,21 @@ def _advance(
             stop = chunk.marks[mark] if mark < len(chunk.marks) else len(chunk.rates)
             for update in range(done, stop):
                 rate = chunk.rates[update]
-                work.output_sum[:] = work.delta_sum[:] = 0.0
+                for i in range(K):
+                    work.output_sum[i] = work.delta_sum[i] = 0.0
                 for example in range(size):
                     y = _draw_example(networks, replica, step, batch[example], work)
                     for m in range(M):
                         teacher.fields[m] = _dot(B, m, batch, example) + bias[K + m]
-                    call(plugins.teacher, teacher.fields, teacher.g, teacher.slope, M)
                     for i in range(K - 1, -1, -1):  # those updated last are still in the cache
-                        activity.fields[i] = _dot(J, i, batch, example)
+                        activity.fields[i] = _dot(J, i, batch, example) + bias[i]
+                    call(plugins.teacher, teacher.fields, teacher.g, teacher.slope, M)
                     for m in range(M):
                         y += chunk.teacher_output[m] * teacher.g[m]
-                    e = respond(plugins, twins, v, bias, y, activity)
+                    e = respond(plugins, twins, v, y, activity)
                     for i in range(K):
-                        work.deltas[example, i] = activity.delta[i]
-                        work.delta_sum[i] += activity.delta[i]
+                        work.deltas[example, i] = delta_of(i, v, activity, e)
+                        work.delta_sum[i] += work.deltas[example, i]
                         work.output_sum[i] += activity.g[i] * e
 
                 if adapts is not None:

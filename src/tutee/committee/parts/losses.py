@@ -21,6 +21,9 @@ from tutee.committee.parts.formulas import Formula
 
 Measure: TypeAlias = Literal["square", "sign"]
 
+DIFFERENCE = 0
+"""In place of an address: the engines subtract by themselves, which is quicker than a call."""
+
 _CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.POINTER(ctypes.c_double)] * 4, ctypes.c_int64)
 
 
@@ -80,17 +83,16 @@ def _label(y: Lanes) -> Lanes:
     return where(y > 0.0, 1.0, where(y < 0.0, splat(-1.0), y))
 
 
-class SquareLoss(_BuiltIn):
+class SquareLoss(Signal):
     """e = y − x."""
 
-    jumps, rests_at_solution = False, True
+    jumps, rests_at_solution, nanoseconds = False, True, 1.0
 
     def evaluate(self, x: Array, y: Array) -> Array:
         return y - x
 
-    @staticmethod
-    def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
-        lanes_at(e, count)[0] = lanes_at(y, count)[0] - lanes_at(x, count)[0]
+    def compiled(self) -> Plugin:
+        return Plugin(DIFFERENCE, np.zeros(1))
 
 
 class Logistic(_BuiltIn):

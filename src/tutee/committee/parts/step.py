@@ -20,6 +20,7 @@ from tutee._kernels.generic import Real, Reals, zeros_like_kind
 from tutee._kernels.lanes import as_lanes
 from tutee._kernels.plugins import Plugin, call
 from tutee.committee.parts.layout import FIXED, Places
+from tutee.committee.parts.losses import DIFFERENCE
 from tutee.committee.parts.twins import Twins
 
 ADAPTIVE = (None, "error", "gradient")
@@ -60,7 +61,6 @@ class Activity(NamedTuple):
     fields: Reals
     g: Reals
     slope: Reals
-    delta: Reals
     output: Reals
     """x, in the first place; the next two hold y and e likewise."""
     target: Reals
@@ -95,7 +95,6 @@ def activity_in_lanes(flat: Activity) -> Activity:
         fields=as_lanes(flat.fields),
         g=as_lanes(flat.g),
         slope=as_lanes(flat.slope),
-        delta=as_lanes(flat.delta),
         output=as_lanes(flat.output),
         target=as_lanes(flat.target),
         signal=as_lanes(flat.signal),
@@ -103,25 +102,27 @@ def activity_in_lanes(flat: Activity) -> Activity:
 
 
 @helper
-def respond(
-    plugins: Plugins, twins: Twins | None, v: Reals, bias: Reals, y: Real, activity: Activity
-) -> Real:
-    """Given J_i·ξ in ``activity.fields`` and the teacher's y, fill in g and δ, and return e."""
+def respond(plugins: Plugins, twins: Twins | None, v: Reals, y: Real, activity: Activity) -> Real:
+    """Given the fields u and the teacher's y, fill in g and g′, and return e."""
     fields, K = activity.fields, len(v)
-    for i in range(K):
-        fields[i] += bias[i]
-        if twins is not None:
+    if twins is not None:
+        for i in range(K):
             fields[i] = twins.sign[i] * fields[twins.leader[i]]
     call(plugins.student, fields, activity.g, activity.slope, K)
     x = v[0] * activity.g[0]
     for i in range(1, K):
         x += v[i] * activity.g[i]
+    if plugins.signal.address == DIFFERENCE:
+        return y - x
     activity.output[0], activity.target[0] = x, y
     call(plugins.signal, activity.output, activity.target, activity.signal, 1)
-    e = activity.signal[0]
-    for i in range(K):
-        activity.delta[i] = v[i] * activity.slope[i] * e
-    return e
+    return activity.signal[0]
+
+
+@helper
+def delta_of(i: int, v: Reals, activity: Activity, e: Real) -> Real:
+    """Return δ_i, once `respond` has returned e."""
+    return v[i] * activity.slope[i] * e
 
 
 @helper

@@ -49,9 +49,9 @@ def _work(system: System) -> kernels.Work:
         turns=_lanes(AHEAD, K, 2),
         r=_lanes(AHEAD),
         label=_lanes(AHEAD),
-        fields=_lanes(AHEAD * M),
-        g=_lanes(AHEAD * M),
-        slope=_lanes(AHEAD * M),
+        fields=_lanes(AHEAD),
+        g=_lanes(AHEAD),
+        slope=_lanes(AHEAD),
     )
     return kernels.Work(
         ahead=ahead,
@@ -60,6 +60,7 @@ def _work(system: System) -> kernels.Work:
         lengths=_lanes(K),
         shrinkage=_lanes(K),
         output=_lanes(K),
+        delta=_lanes(K),
         spare=_lanes(K + 1, D),
         C=_in_every_lane(system.layout.start.C),
         state=_lanes(system.P),

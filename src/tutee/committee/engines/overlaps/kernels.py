@@ -19,6 +19,7 @@ from tutee.committee.parts.step import (
     Plugins,
     Step,
     activity_in_lanes,
+    delta_of,
     respond,
     set_shrinkage,
     update_head_and_bias,
@@ -58,7 +59,7 @@ class Examples(NamedTuple):
     label: Lanes
     """[example]: y."""
     fields: Lanes
-    """The teachers' u, by example and then by unit; the next two hold g and g′ likewise."""
+    """[example]: one teacher unit's u; the next two hold its g and g′."""
     g: Lanes
     slope: Lanes
 
@@ -74,6 +75,7 @@ class Work(NamedTuple):
     shrinkage: Array
     output: Array
     """g(u_i) e."""
+    delta: Array
     spare: Array
     C: Array
     state: Array
@@ -105,19 +107,18 @@ def _draw(
             square += x * x
             r, turns[t, j, 0], turns[t, j, 1] = triangle.rotation(r, x, square)
         ahead.r[t] = r
-    for t in range(count):
-        for m in range(M):
+        ahead.label[t] = step.label_noise * convert(normals[(t + 1) * each - 1], np.float64)
+    for m in range(M):
+        for t in range(count):
             z[t, m] = convert(normals[t * each + m], np.float64)
             u = B[m, m] * z[t, m] + teacher_bias[m]
             for c in range(m):
                 u += B[m, c] * z[t, c]
-            ahead.fields[t * M + m] = u
-    call(plugins.teacher, ahead.fields, ahead.g, ahead.slope, count * M)
-    for t in range(count):
-        y = step.label_noise * convert(normals[(t + 1) * each - 1], np.float64)
-        for m in range(M):
-            y += teacher_output[m] * ahead.g[t * M + m]
-        ahead.label[t] = y
+            ahead.fields[t] = u
+        if teacher_output[m]:  # or else it belongs to another task
+            call(plugins.teacher, ahead.fields, ahead.g, ahead.slope, count)
+            for t in range(count):
+                ahead.label[t] += teacher_output[m] * ahead.g[t]
 
 
 @helper
@@ -158,8 +159,9 @@ def advance(
     K, M = students.J.shape[1], len(B)
     ahead, activity = _examples_in_lanes(work.ahead), activity_in_lanes(work.activity)
     w, lengths, shrinkage = as_lanes(work.w), as_lanes(work.lengths), as_lanes(work.shrinkage)
-    output, C, teacher_bias = as_lanes(work.output), as_lanes(work.C), places.start.bias[K:]
+    C, teacher_bias = as_lanes(work.C), places.start.bias[K:]
     shrinks, per_input = step.beta > 0 or step.decay > 0, 1 / N
+    trains_more = step.output_rate > 0 or step.bias_rate > 0
     for block in range(len(students.J)):
         J, heads = as_lanes(students.J[block]), as_lanes(students.heads[block])
         v, bias = heads[chunk.head], as_lanes(students.bias[block])
@@ -192,25 +194,27 @@ def advance(
 
                 triangle.turn_towards(J, M, ahead.turns, t, w)
                 for i in range(K):
-                    u = ahead.r[t] * w[i]
+                    u = bias[i] + ahead.r[t] * w[i]
                     for c in range(M):
                         u += J[i, c] * ahead.z[t, c]
                     activity.fields[i] = u
-                e = respond(plugins, twins, v, bias, ahead.label[t], activity)
+                e = respond(plugins, twins, v, ahead.label[t], activity)
 
                 for i in range(K):
                     if shrinks:
                         keep = 1.0 - per_input * shrinkage[i]
                         triangle.scale_student(J, M, i, keep)
                         w[i] *= keep
-                    size = (rate * per_input) * activity.delta[i]
+                    size = (rate * per_input) * delta_of(i, v, activity, e)
                     w[i] += size * ahead.r[t]
                     for c in range(M):
                         J[i, c] += size * ahead.z[t, c]
                 triangle.fold_in(J, M, w)
-                for i in range(K if step.output_rate > 0 else 0):
-                    output[i] = activity.g[i] * e
-                update_head_and_bias(step, N, output, activity.delta, v, bias)
+                if trains_more:
+                    output, delta = as_lanes(work.output), as_lanes(work.delta)
+                    for i in range(K):
+                        output[i], delta[i] = activity.g[i] * e, delta_of(i, v, activity, e)
+                    update_head_and_bias(step, N, output, delta, v, bias)
                 if step.synaptic_noise > 0:
                     spare = as_lanes(work.spare)
                     triangle.add_noise(J, M, N, step.synaptic_noise / N, streams[_NOISE], spare)

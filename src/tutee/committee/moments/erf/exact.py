@@ -1,6 +1,7 @@
 """The equations for erf units, written once and compiled for floats, for lanes and for jets."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -54,7 +55,10 @@ class ErfMoments(Moments):
     """Exact, at the cost of K²(K + M)²/4 arcsines."""
 
     compiled = True
-    _on_lanes: Callable[[Constants, float, Array, Array], None] | None = None
+
+    @cached_property
+    def _on_lanes(self) -> Callable[[Constants, float, Array, Array], None]:
+        return specialised(_set_terms, self.machine.constants(0), 0.0, *np.zeros((2, 1, LANES)))
 
     def errors(self, points: Point) -> Array:
         errors = square_errors(self.machine, averages.pair_averages(points.C), points.heads)
@@ -76,8 +80,6 @@ class ErfMoments(Moments):
     def terms(self, constants: Constants, rate: float, states: Array) -> Array:
         lanes = to_lanes(states)
         packed = np.zeros((len(lanes), self.size, LANES))
-        if self._on_lanes is None:
-            self._on_lanes = specialised(_set_terms, constants, 0.0, *np.zeros((2, 1, LANES)))
         for block, terms in zip(lanes, packed, strict=True):
             self._on_lanes(constants, rate, block, terms)
         return from_lanes(packed, len(states))
@@ -99,7 +101,12 @@ class ErfExpansion(Expansion):
     sampled = False
 
     def __init__(self, machine: Machine) -> None:
-        self._size, self._scatter = ErfMoments(machine).size, ExactScatter(machine)
+        self._machine, self._size = machine, ErfMoments(machine).size
+        self._scatter = ExactScatter(machine)
+
+    @cached_property
+    def _on_jets(self) -> Callable[[Constants, float, Array, Array], None]:
+        return specialised(_set_terms, self._machine.constants(0), 0.0, *np.zeros((2, 1, 3, LANES)))
 
     def along(
         self,
@@ -113,7 +120,7 @@ class ErfExpansion(Expansion):
         line, groups = Taylor.line(state, directions), []
         for first in range(0, directions.shape[1], LANES):
             groups.append(np.zeros((self._size, len(line), LANES)))
-            _set_terms(constants, rate, line.jets(first), groups[-1])
+            self._on_jets(constants, rate, line.jets(first), groups[-1])
         return Taylor.from_jets(groups, directions.shape[1])
 
     def scatter(self, constants: Constants, rate: float, state: Array) -> Scatter:
@@ -127,7 +134,7 @@ class SampledScatterExpansion(ErfExpansion):
 
     def __init__(self, machine: Machine, rule: Rule) -> None:
         super().__init__(machine)
-        self._machine, self._rule = machine, rule
+        self._rule = rule
 
     def along(
         self,
