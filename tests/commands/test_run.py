@@ -15,6 +15,7 @@ from command_line import SMALL, parse, run_text, start, stored, tutee
 from tutee import committee
 from tutee.experiments.file import load
 from tutee.experiments.grid import Grid
+from tutee.plots import committee as committee_plots
 from tutee.published.catalogue import CATALOGUE, published
 
 MODEL = committee.Model(Q=np.diag([0.2, 0.1]), R=[[0.1], [0]], learning_rate=1)
@@ -233,3 +234,54 @@ assert settings() == before
 assert not {"jax", "matplotlib.pyplot"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0
+
+
+NEW_OPTIONS = """
+[committee]
+Q = [[0.6]]
+R = [[0.2]]
+activation = { function = "max(-1, min(x, 1))" }
+teacher_activation = "gelu"
+learning_rate = 0.5
+bias_learning_rate = 0.2
+spherical = true
+loss = { signal = "tanh(y - x)" }
+switch = [
+    { alpha = 0.4, overlaps = [[0.5]], student_output = [0.5] },
+    { alpha = 0.7, overlaps = [[0.5]] },
+]
+[run]
+alpha = [0, 0.5, 1]
+n_inputs = 100
+replicas = 16
+seed = 1
+method = "fast"
+"""
+
+
+def test_any_unit_and_rule_runs_from_a_file_and_says_that_it_is_approximate(tmp_path, capsys):
+    assert run_text(tmp_path, NEW_OPTIONS) == 0
+    assert "The theory is approximate, to" in capsys.readouterr().out
+    assert (
+        run_text(tmp_path, NEW_OPTIONS + 'theory = "limit"\n[sweep]\nloss = ["square", "hebb"]')
+        == 0
+    )
+    with xr.open_datatree(next(tmp_path.rglob("result.nc"))) as tree:
+        assert tree["theory"].task_error.dims == ("loss", "alpha", "task")
+        assert (tree["theory"].error_accuracy < 0.05).all() and (tree["sweep"].status == "ok").all()
+
+
+def test_a_start_near_symmetry_gets_its_curve_through_the_escape_unasked(tmp_path):
+    model = "[committee]\nQ = [[0.2, 0], [0, 0.2]]\nR = [[0, 0], [0, 0]]\nlearning_rate = 1\n"
+    assert (
+        run_text(tmp_path, model + "[run]\nalpha = [0, 50, 150]\nn_inputs = 1000\nreplicas = 0")
+        == 0
+    )
+    with xr.open_dataset(next(tmp_path.rglob("result.nc")), group="theory") as theory:
+        median = theory.error_quantile.sel(quantile=0.5)
+        assert (
+            median[1] == pytest.approx(theory.error[1], rel=0.05)
+            and median[2] < 0.1 * theory.error[2]
+        )
+        labels = committee_plots.figure(theory).axes[0].get_legend_handles_labels()[1]
+    assert "median through the escape" in labels

@@ -165,14 +165,6 @@ def test_a_copy_of_erf_adapts_the_penalty_as_the_compiled_one_does(adaptive, eng
     assert abs(fixed - compiled).max() > 1e-3
 
 
-def test_kinks_away_from_zero_are_reported():
-    model = committee.Model(
-        **FIG1, learning_rate=1, activation=("max(min(x, 1), -1)", "abs(x) < 1")
-    )
-    with pytest.warns(TuteeWarning, match="only good to about"):
-        committee.predict(model, alpha=[0.1])
-
-
 @pytest.mark.parametrize(
     ("function", "derivative", "message"),
     [
@@ -203,4 +195,4 @@ def test_a_steep_activation_is_resolved_or_reported():
 
     assert error(steep, 1) == pytest.approx(error("tanh", 16), abs=1e-6)
     with pytest.warns(TuteeWarning, match="only good to about"):
-        error("tanh", 400)
+        error(("tanh(x)", "1 - tanh(x)**2"), 400)

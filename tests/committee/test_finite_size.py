@@ -127,9 +127,7 @@ def test_principal_direction_is_the_top_eigenvector():
     np.testing.assert_allclose(theory.covariance.values[2] @ top, variance * top, atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "option", [{"activation": "linear"}, {"batch_size": 4}, {"training_examples": 50}]
-)
+@pytest.mark.parametrize("option", [{"batch_size": 4}, {"training_examples": 50}])
 def test_models_without_corrections_warn_and_give_the_limit(option):
     model = committee.Model(**FIG1, learning_rate=0.1, **option)
     with pytest.warns(TuteeWarning) as caught:

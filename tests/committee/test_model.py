@@ -99,7 +99,7 @@ def test_impossible_simulations_are_refused(options, changes, message):
 def test_a_theory_too_large_for_memory_is_refused():
     model = committee.Model(Q=np.eye(300), R=np.zeros((300, 300)), learning_rate=0.1)
     with pytest.raises(InputError, match=r"GB of memory.*the limit alone"):
-        committee.predict(model, alpha=[1], n_inputs=1000)
+        committee.predict(model, alpha=[1], n_inputs=1000, method="exact")
 
 
 def test_models_are_frozen_and_own_their_arrays():

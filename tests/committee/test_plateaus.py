@@ -123,7 +123,7 @@ def test_a_level_that_is_never_reached_is_reported():
         (committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1), {}, "no plateau"),
         (SYMMETRIC.replace(Q=np.zeros((2, 2))), {}, "start equal"),
         (SYMMETRIC, {"level": 0.5}, "below the plateau"),
-        (SYMMETRIC.replace(activation="relu"), {}, "does not cover"),
+        (SYMMETRIC.replace(batch_size=2), {}, "does not cover"),
         (SYMMETRIC.replace(learning_rate={"alpha": [0, 9], "rate": [1, 2]}), {}, "schedule"),
     ],
 )

@@ -1,7 +1,7 @@
 """Small compiled functions that a kernel calls by their address.
 
 A variant, such as a new unit, is then compiled by itself in a fraction of a second, and one copy of
-a large kernel serves them all. Each call handles whole arrays of lanes, so it costs next to
+a large kernel serves them all. Each call handles 16 lanes, so it costs next to
 nothing. The kernel holds no copy of the variant's code, which can therefore never go stale in it.
 """
 
@@ -61,22 +61,31 @@ def _compiled(function: Callable[..., None]) -> CFunc:
 def plugin(function: Callable[..., None], constants: Array | None = None) -> Plugin:
     """Compile ``function(constants, a, b, c, count)``, once in each process.
 
-    All but the last are pointers to float64. `count` numbers are wanted, and there is room for
-    whole lanes of them, which `lanes_at` makes into arrays.
+    All but the last are pointers to float64. One call is for one group of lanes, which `load`
+    and `store` move. Only its first `count` numbers are wanted.
     """
     flat = np.zeros(1) if constants is None else np.asarray(constants, dtype=float).ravel()
     return Plugin(_compiled(function).address, flat)
 
 
 @helper
-def lanes_at(pointer: Pointer, count: int) -> Lanes:
-    """View the memory at a pointer as enough lanes to hold `count` numbers."""
-    return as_lanes(carray(pointer, ((count + LANES - 1) // LANES, LANES)))
+def load(pointer: Pointer) -> Lanes:
+    return as_lanes(carray(pointer, (1, LANES)))[0]
+
+
+@helper
+def store(pointer: Pointer, value: Lanes) -> None:
+    as_lanes(carray(pointer, (1, LANES)))[0] = value
 
 
 @intrinsic
 def _call(
-    typing: Context, address: NumbaType, constants: NumbaType, arrays: NumbaType, count: NumbaType
+    typing: Context,
+    address: NumbaType,
+    constants: NumbaType,
+    arrays: NumbaType,
+    first: NumbaType,
+    count: NumbaType,
 ) -> Emitted:
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         double = ir.DoubleType().as_pointer()
@@ -86,19 +95,25 @@ def _call(
             builder.bitcast(context.make_array(kind)(context, builder, value).data, double)
             for kind, value in given
         ]
+        pointers[1:] = [builder.gep(pointer, [values[3]]) for pointer in pointers[1:]]
         kind = ir.FunctionType(ir.VoidType(), [double] * len(pointers) + [ir.IntType(64)])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*pointers, values[3]])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*pointers, values[4]])
         return context.get_dummy_value()
 
     if any(array.layout != "C" for array in arrays):
         return None
-    return types.void(address, constants, arrays, types.int64), emit
+    return types.void(address, constants, arrays, types.int64, types.int64), emit
 
 
 @helper
 def call(function: Plugin, a: Lanes, b: Lanes, c: Lanes, count: int) -> None:
-    """Call a plugin on the first `count` entries of three contiguous arrays of floats or lanes."""
-    _call(function.address, function.constants, (a, b, c), count * (a.itemsize // 8))
+    """Call a plugin on the first `count` entries of three contiguous arrays of floats or lanes.
+
+    The loop is here because one within a plugin would first spill all its constants.
+    """
+    numbers = count * (a.itemsize // 8)
+    for first in range(0, numbers, LANES):
+        _call(function.address, function.constants, (a, b, c), first, min(numbers - first, LANES))
 
 
 @kernel

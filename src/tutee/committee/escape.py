@@ -247,6 +247,8 @@ def default_level(model: Model) -> tuple[float, list[str]]:
 
 def _floor(system: System, bar: Progress, negligible: float) -> final_error.Floor:
     point = fixed_points.find(system, None, bar)
+    if system.task_count > 1:
+        raise InputError("An escape belongs to one teacher. Make it the first, and remove switch.")
     if not point.unstable().basis.size:
         raise InputError(
             "There is no plateau to escape from: the solution goes straight to a stable fixed "

@@ -13,7 +13,7 @@ from tutee.committee.datasets import LONG_NAMES, Described, described_dataset
 from tutee.committee.model import Model
 from tutee.committee.prediction import announce_theory, theory_system
 from tutee.committee.theory import fixed_points
-from tutee.committee.theory.accuracy import quadrature_warnings
+from tutee.committee.theory.accuracy import accuracy_at, accuracy_warnings
 
 
 class _Request(Settings):
@@ -48,7 +48,7 @@ def find_plateau(model: Model, *, alpha: float | None = None, progress: bool = T
     with single_threaded_blas, np.errstate(all="ignore"), bar:
         announce_theory(system, bar, corrected=False)
         point = fixed_points.find(system, request.alpha, bar)
-        notes = quadrature_warnings(system, point.state[None], learning=True)
+        notes = accuracy_warnings(system, accuracy_at(system, point.state[None], learning=True))
         accuracy = fixed_points.accuracy(point, bar)
     eigenvalues, head = point.eigenvalues(), system.tasks.head[point.equations.stage.task]
     variables = {"error": Described((), point.error, LONG_NAMES["error"])}

@@ -21,7 +21,7 @@ from tutee.committee.model import Model
 from tutee.committee.moments.choice import Method, is_erf, moments_for
 from tutee.committee.system import System
 from tutee.committee.theory import approximation, costs, limit
-from tutee.committee.theory.accuracy import quadrature_warnings
+from tutee.committee.theory.accuracy import accuracy_at, accuracy_warnings
 from tutee.committee.theory.corrections.exact import ExactFollower
 from tutee.committee.theory.corrections.probes import PROBES, ProbeFollower
 from tutee.committee.theory.corrections.solution import follower_for
@@ -200,9 +200,20 @@ class _Prediction:
         errors = np.repeat(states[:, :1], system.task_count, axis=1)
         known = np.isfinite(states).all(axis=1)
         errors[known] = system.moments.errors(system.layout.unpack(states[known]))
-        self.notes += quadrature_warnings(system, states[known], learning=True)
+        self._check_averages(states[known])
         self.variables |= datasets.error_variables(system, alpha, errors, ())
         self.variables |= datasets.state_variables(system, alpha, states, ())
+
+    def _check_averages(self, states: Array) -> None:
+        """Allow for the errors of the averages at given states, which no second solution shows."""
+        accuracy = accuracy_at(self.system, states, learning=True)
+        if not (warnings := accuracy_warnings(self.system, accuracy)):
+            return
+        self.notes += warnings
+        bound = float(np.nan_to_num(np.max(accuracy), nan=np.inf, posinf=np.inf))
+        self.accuracy = (self.accuracy or 0.0) + bound
+        if bound > _MOST_INACCURACY:
+            self.doubts.append(trust.Doubt(0.0, ""))
 
     def _follow(self, alpha: Array, path: limit.Path | None, bar: Progress) -> Array:
         """Return the limit's states."""

@@ -23,7 +23,7 @@ from tutee.committee.engines.plan import Plan, Records
 from tutee.committee.model import Model
 from tutee.committee.parts.overlaps import LARGEST_OVERLAP
 from tutee.committee.system import System
-from tutee.committee.theory.accuracy import quadrature_warnings
+from tutee.committee.theory.accuracy import accuracy_at, accuracy_warnings
 
 
 def simulate(
@@ -144,7 +144,7 @@ class CommitteeSimulation(Simulation):
         """Return the warnings that the settings and the first replica's states call for."""
         system, plan, doubts = self.system, self._plan, []
         if system.inputs.test_rows is None:
-            doubts += quadrature_warnings(system, first_run, learning=False)
+            doubts += accuracy_warnings(system, accuracy_at(system, first_run, learning=False))
         doubts += self._engine.doubts(plan)
         batch_size = system.step.batch_size
         if batch_size > 1 and 0 < plan.alpha[-1] * plan.n_inputs < 5 * batch_size:

@@ -21,7 +21,6 @@ from tutee.committee.moments.sampled import (
     polynomial_degree,
 )
 from tutee.committee.parts import units
-from tutee.committee.parts.losses import SquareLoss
 from tutee.committee.parts.machine import Machine
 
 Method: TypeAlias = Literal["auto", "exact", "fast"]
@@ -41,7 +40,7 @@ _MORE_POINTS = {"exact": 8, "auto": 1, "fast": 1}
 
 def is_plain(machine: Machine) -> bool:
     """Tell whether the loss is the square one, and no unit has a bias."""
-    return isinstance(machine.signal, SquareLoss) and not machine.biased
+    return machine.square_loss and not machine.biased
 
 
 def is_erf(machine: Machine) -> bool:
@@ -88,7 +87,7 @@ def _approximate(machine: Machine, method: Method) -> Moments:
         return CalibratedMoments(machine)
     if is_plain(machine) and {type(machine.student), type(machine.teacher)} == {units.Relu}:
         return SampledReluMoments(machine, Draw(2**13))
-    if not isinstance(machine.signal, SquareLoss):
+    if not machine.square_loss:
         return AnyLossMoments(machine, Draw(2**15 * _MORE_POINTS[method]))
     return SquareLossMoments(
         machine, Draw(2**13 * _MORE_POINTS[method], widening=_widening(machine))
@@ -112,13 +111,12 @@ def expansion_for(machine: Machine, method: Method) -> Expansion:
         return SampledScatterExpansion(
             machine, sobol(dimensions, Draw(2**12 if machine.P > 250 else 2**14))
         )
-    # A step's covariance has twice the degree of δδ, and scores add four.
-    if (degree := polynomial_degree(machine)) and (
-        2 * degree + 1
-    ) ** dimensions <= _MOST_PRODUCT_POINTS:
-        return SampledExpansion(machine, gauss_hermite(dimensions, max(2 * degree + 1, degree + 3)))
+    if degree := polynomial_degree(machine):
+        nodes = max(2 * degree + 1, degree + 3)  # for a step's covariance, and for the scores of δδ
+        if nodes**dimensions <= _MOST_PRODUCT_POINTS:
+            return SampledExpansion(machine, gauss_hermite(dimensions, nodes))
     # A few units under the square loss need fewer points, and their error has a tested bound.
-    easy = not machine.signal.jumps and machine.P <= 30 and _widening(machine) == 1
+    easy = machine.square_loss and machine.P <= 30 and _widening(machine) == 1
     draw = Draw((2**14 if easy else 2**15) * _MORE_POINTS[method], widening=_widening(machine))
     check = (
         None if easy else sobol(dimensions, draw._replace(points=draw.points // 8, scrambling=1))

@@ -158,7 +158,7 @@ class _Neighbourhood:
 
     def means(self, task: int) -> tuple[Taylor, Products]:
         """Return the errors and the mean products."""
-        if self._machine.signal.jumps:
+        if not self._machine.square_loss:
             return self._errors(), self._sampled_products(task)
         errors, K = self._errors(), self._machine.K
         # Scores grow without bound in a direction in which the fields hardly vary. Unless ⟨δδ⟩ is

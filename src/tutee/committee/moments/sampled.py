@@ -44,7 +44,7 @@ def several(point: Point) -> Point:
 def polynomial_degree(machine: Machine) -> int | None:
     """Return the degree of g′e, if units and signal are polynomials."""
     student, teacher = machine.student, machine.teacher
-    if machine.signal.jumps or not (
+    if not machine.square_loss or not (
         isinstance(student, PolynomialUnit) and isinstance(teacher, PolynomialUnit)
     ):
         return None

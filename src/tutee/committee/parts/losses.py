@@ -15,7 +15,7 @@ from scipy import special
 from tutee._kernels import functions
 from tutee._kernels.compiler import helper
 from tutee._kernels.lanes import Lanes, convert, splat, where
-from tutee._kernels.plugins import Plugin, Pointer, lanes_at, plugin
+from tutee._kernels.plugins import Plugin, Pointer, load, plugin, store
 from tutee._settings import Array
 from tutee.committee.parts.formulas import Formula
 
@@ -105,9 +105,9 @@ class Logistic(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
-        t = _label(lanes_at(y, count)[0])
-        margin = convert(t * lanes_at(x, count)[0], np.float32)
-        lanes_at(e, count)[0] = t * convert(functions.sigmoid(-margin), np.float64)
+        t = _label(load(y))
+        margin = convert(t * load(x), np.float32)
+        store(e, t * convert(functions.sigmoid(-margin), np.float64))
 
 
 class Perceptron(_BuiltIn):
@@ -121,8 +121,8 @@ class Perceptron(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
-        t = _label(lanes_at(y, count)[0])
-        lanes_at(e, count)[0] = where(t * lanes_at(x, count)[0] > 0.0, 0.0, t)
+        t = _label(load(y))
+        store(e, where(t * load(x) > 0.0, 0.0, t))
 
 
 class Hebb(_BuiltIn):
@@ -135,7 +135,7 @@ class Hebb(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
-        lanes_at(e, count)[0] = _label(lanes_at(y, count)[0])
+        store(e, _label(load(y)))
 
 
 class OwnSignal(Signal):

@@ -7,7 +7,7 @@ import numpy as np
 from tutee._settings import Array, Flags
 from tutee.committee.parts.drift import Constants
 from tutee.committee.parts.layout import Layout
-from tutee.committee.parts.losses import Signal
+from tutee.committee.parts.losses import Signal, SquareLoss
 from tutee.committee.parts.step import Plugins, Step
 from tutee.committee.parts.tasks import Tasks
 from tutee.committee.parts.units import Unit
@@ -47,6 +47,11 @@ class Machine:
     @property
     def task_count(self) -> int:
         return len(self.tasks.head)
+
+    @property
+    def square_loss(self) -> bool:
+        """Whether e = y − x, which is a sum over the units."""
+        return isinstance(self.signal, SquareLoss)
 
     @property
     def biased(self) -> bool:

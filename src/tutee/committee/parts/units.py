@@ -11,7 +11,7 @@ from scipy import special
 
 from tutee._kernels import functions
 from tutee._kernels.lanes import LANES, convert, splat, where
-from tutee._kernels.plugins import Plugin, Pointer, call_from_python, lanes_at, plugin
+from tutee._kernels.plugins import Plugin, Pointer, call_from_python, load, plugin, store
 from tutee._settings import Array
 from tutee.committee.parts import tables
 from tutee.committee.parts.tables import Kink
@@ -90,7 +90,7 @@ class _BuiltIn(Unit):
     @staticmethod
     @abstractmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        """Set g and g′ for `count` values of u."""
+        """Set g and g′ for one group of lanes."""
 
     def compiled(self) -> Plugin:
         return plugin(self.in_lanes)
@@ -107,10 +107,9 @@ class Erf(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
-        for n in range(len(u)):
-            value, bell = functions.erf_and_bell(convert(u[n], np.float32))
-            g[n], slope[n] = convert(value, np.float64), convert(bell, np.float64) * _SLOPE_AT_ZERO
+        value, bell = functions.erf_and_bell(convert(load(u), np.float32))
+        store(g, convert(value, np.float64))
+        store(slope, convert(bell, np.float64) * _SLOPE_AT_ZERO)
 
 
 class Relu(_BuiltIn):
@@ -123,9 +122,8 @@ class Relu(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
-        for n in range(len(u)):
-            g[n], slope[n] = max(u[n], 0.0), where(u[n] > 0.0, splat(1.0), 0.0)
+        store(g, max(load(u), 0.0))
+        store(slope, where(load(u) > 0.0, splat(1.0), 0.0))
 
 
 class Tanh(_BuiltIn):
@@ -137,10 +135,9 @@ class Tanh(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
-        for n in range(len(u)):
-            value = convert(functions.tanh(convert(u[n], np.float32)), np.float64)
-            g[n], slope[n] = value, 1.0 - value * value
+        value = convert(functions.tanh(convert(load(u), np.float32)), np.float64)
+        store(g, value)
+        store(slope, 1.0 - value * value)
 
 
 class Gelu(_BuiltIn):
@@ -152,12 +149,11 @@ class Gelu(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
-        for n in range(len(u)):
-            value, bell = functions.erf_and_bell(convert(u[n], np.float32))
-            below = 0.5 + 0.5 * convert(value, np.float64)
-            g[n] = u[n] * below
-            slope[n] = below + u[n] * convert(bell, np.float64) * (_SLOPE_AT_ZERO / 2)
+        field = load(u)
+        value, bell = functions.erf_and_bell(convert(field, np.float32))
+        below = 0.5 + 0.5 * convert(value, np.float64)
+        store(g, field * below)
+        store(slope, below + field * convert(bell, np.float64) * (_SLOPE_AT_ZERO / 2))
 
 
 class Softplus(_BuiltIn):
@@ -169,12 +165,10 @@ class Softplus(_BuiltIn):
 
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
-        for n in range(len(u)):
-            single = convert(u[n], np.float32)
-            small = functions.exp(-abs(single))
-            g[n] = max(u[n], 0.0) + convert(functions.log(1.0 + small), np.float64)
-            slope[n] = convert(where(single > 0.0, 1.0, small) / (1.0 + small), np.float64)
+        single = convert(load(u), np.float32)
+        small = functions.exp(-abs(single))
+        store(g, max(load(u), 0.0) + convert(functions.log(1.0 + small), np.float64))
+        store(slope, convert(where(single > 0.0, 1.0, small) / (1.0 + small), np.float64))
 
 
 class PolynomialUnit(_BuiltIn):
@@ -198,12 +192,11 @@ class PolynomialUnit(_BuiltIn):
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
         """The constants are the degree, and then the coefficients from the highest down."""
-        u, g, slope = lanes_at(u, count), lanes_at(g, count), lanes_at(slope, count)
-        for n in range(len(u)):
-            value, derivative = splat(constants[1]), splat(0.0)
-            for power in range(int(constants[0])):
-                value, derivative = value * u[n] + constants[2 + power], derivative * u[n] + value
-            g[n], slope[n] = value, derivative
+        field, value, derivative = load(u), splat(constants[1]), splat(0.0)
+        for power in range(int(constants[0])):
+            value, derivative = value * field + constants[2 + power], derivative * field + value
+        store(g, value)
+        store(slope, derivative)
 
 
 class Linear(PolynomialUnit):

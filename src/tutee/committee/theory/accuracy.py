@@ -3,21 +3,26 @@
 import numpy as np
 
 from tutee._settings import Array
+from tutee.committee.moments.base import Accuracy
 from tutee.committee.system import System
 
 _WORTH_A_WARNING, _NO_BOUND = 1e-4, 0.5
 
 
-def quadrature_warnings(system: System, states: Array, *, learning: bool) -> list[str]:
-    """Warn if finer rules change the averages at the first, middle, last or widest state.
+def accuracy_at(system: System, states: Array, *, learning: bool) -> Accuracy:
+    """Return how far the averages may be off at the first, middle, last or widest state.
 
     Without `learning`, only the averages behind the error are checked.
     """
     if not len(states):
-        return []
+        return Accuracy()
     widest = states[:, system.layout.lengths].max(axis=1).argmax()
     points = system.layout.unpack(states[np.unique([0, len(states) // 2, len(states) - 1, widest])])
-    accuracy = system.moments.accuracy(points, learning=learning)
+    return system.moments.accuracy(points, learning=learning)
+
+
+def accuracy_warnings(system: System, accuracy: Accuracy) -> list[str]:
+    """Return the warning that an accuracy calls for, if any."""
     if accuracy.averages < _WORTH_A_WARNING:
         return []
     causes = system.moments.weak_spots

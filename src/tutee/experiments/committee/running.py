@@ -182,8 +182,12 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     found: dict[str, tuple[Any, str]] = {}
     if (theory := groups.get("theory")) is not None:
         # Plain arrays: through xarray this would be a good part of a small point's cost.
-        last = {name: variable.values[-1] for name, variable in theory.variables.items()}
-        found["limit"] = last["error"], theory.attrs["label"]
+        last = {name: x.values[-1] for name, x in theory.variables.items() if x.dims == ("alpha",)}
+        label = theory.attrs["label"]
+        found["limit"] = (
+            last["error"],
+            f"{label}, approximate" if "error_accuracy" in theory else label,
+        )
         if "trusted" in last:
             corrected = last["error"] + last["error_shift"] if last["trusted"] else np.nan
             found["corrected"] = corrected, "1/N theory, where trusted"

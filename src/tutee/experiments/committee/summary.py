@@ -41,6 +41,11 @@ def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
             f"\nN = {theory.attrs['n_inputs']} passes the 10% rule throughout; it takes "
             f"N ≥ {np.ceil(theory.min_inputs[-1].item()):.0f}."
         )
+    if theory is not None and "error_accuracy" in theory:
+        bound = theory.error_accuracy.item()
+        title += "\nThe theory is approximate" + (
+            f", to {np.ceil(1000 * bound) / 10:g}%." if bound < 1 else "."
+        )
     errors = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
     return errors + ([_escape_table(groups["escape"])] if groups.get("escape") else [])
 
