@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from tutee import committee
 
 N, EACH = 200, 60  # the input dimension, and the time for one task
-SIMILARITIES = np.linspace(0, 1, 11)
+SIMILARITIES = np.linspace(0.1, 1, 10)
 alpha = np.linspace(0, 5 * EACH, 61)
 
 
@@ -37,7 +37,7 @@ means = [
 ]
 
 _, (left, right) = pyplot.subplots(1, 2, figsize=(10.4, 3.7), layout="constrained")
-shown = 7
+shown = 6
 for number, task in enumerate(theories[shown].task.values):
     left.plot(alpha, theories[shown].sel(task=task), color=f"C{number}", label=f"{task} task")
     left.plot(alpha, means[shown].sel(task=task), ".", color=f"C{number}", markersize=3)

@@ -5,7 +5,7 @@ from matplotlib import pyplot
 
 from tutee import committee
 
-N, alpha = 100, np.geomspace(0.1, 300, 22)
+N, alpha = 100, np.geomspace(0.1, 100, 19)
 
 _, ax = pyplot.subplots(figsize=(5.2, 3.7), layout="constrained")
 for loss, colour in (("hebb", "C0"), ("perceptron", "C1"), ("logistic", "C2")):

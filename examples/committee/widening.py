@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from tutee import committee
 
 N, M = 1000, 4
-alpha = np.linspace(0, 60, 31)
+alpha = np.linspace(0, 40, 21)
 generator = np.random.default_rng(1)
 
 _, ax = pyplot.subplots(figsize=(5.2, 3.7), layout="constrained")

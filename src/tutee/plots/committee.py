@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from functools import partial
 from typing import Any, Literal
 
@@ -273,7 +272,7 @@ def overlaps(
     parts = [f"lines: {_limit_label(theory)}"] if theory is not None else []
     if runs is not None:
         parts.append("points: mean of runs")
-    style.heading(ax, textwrap.fill("; ".join(parts), 58))
+    style.heading(ax, ("\n" if len("".join(parts)) > 56 else "; ").join(parts))
     ax.title.set_fontsize(8)
     ax.set_ylabel(LONG_NAMES[name])
     _finish(ax, None, x, time, label=False)

@@ -211,14 +211,26 @@ class _Neighbourhood:
             return Taylor(*(np.stack(part) / 2 for part in zip(*each, strict=True)))
         if not signs.has_closed_form(machine):
             return self._scored(self._sample.scores)
-        here = signs.disagreements(machine, several(self._point))[0]
-        step = 1e-2 * max(here.min(), 1e-3) ** 2  # far within the angle's own scale
-        ahead, behind = (
-            signs.disagreements(
-                machine, Point(*(a + d * b for a, b in zip(self._point, self._change, strict=True)))
-            ).T
-            for d in (step, -step)
+        point, change = self._point, self._change
+        here = signs.disagreements(machine, several(point))[0]
+        # Each step changes the correlation by far less than its distance from 1.
+        lengths = np.sqrt(point.C.diagonal().clip(1e-12))
+        scales = Point(
+            np.outer(lengths, lengths), abs(point.heads).max() + np.array(1e-12), lengths
         )
+        relative = (
+            abs(part / scale).reshape(len(part), -1)
+            for part, scale in zip(change, scales, strict=True)
+        )
+        step = (
+            1e-2 * max(here.min(), 1e-3) ** 2 / np.hstack(list(relative)).max(axis=1).clip(1e-100)
+        )
+
+        def moved(by: Array) -> Array:
+            parts = (start + (by * part.T).T for start, part in zip(point, change, strict=True))
+            return signs.disagreements(machine, Point(*parts)).T
+
+        ahead, behind = moved(step), moved(-step)
         return Taylor(
             here, (ahead - behind) / (2 * step), (ahead + behind - 2 * here[:, None]) / step**2
         )

@@ -70,7 +70,7 @@ class FiniteSize:
                 probes = np.minimum(span.start + (span.stop - span.start) * _PROBES, span.stop)
                 for alpha in np.union1d(probes, self.alpha[done:reached]):
                     correction = span.at(alpha)
-                    self._judge(alpha, correction, span.task)
+                    self._judge(alpha, correction, span.task, self._scale(path, alpha))
                     self._probe(alpha, correction, span.task)
                     if done < reached and alpha == self.alpha[done]:
                         self._record(done, correction)
@@ -84,9 +84,16 @@ class FiniteSize:
         if done < len(self.alpha):
             self.trusted_until = min(self.trusted_until, self._last[0])
 
-    def _judge(self, alpha: float, correction: Correction, task: int) -> None:
+    def _scale(self, path: Path, alpha: float) -> float:
+        """Return the size against which a spread counts: 1, unless only signs matter.
+
+        Rules that classify let the weights grow for ever, and their spread with them.
+        """
+        return max(1.0, abs(path(alpha)).max()) if self.system.signal.measure == "sign" else 1.0
+
+    def _judge(self, alpha: float, correction: Correction, task: int, scale: float) -> None:
         error = max(correction.errors[task], SMALLEST_RESOLVED_ERROR)
-        self._largest_variance = max(self._largest_variance, correction.covariance.max())
+        self._largest_variance = max(self._largest_variance, correction.covariance.max() / scale**2)
         needed = max(10 * abs(correction.error_shifts[task]) / error, self._largest_variance)
         if self._needed <= self.n_inputs < needed:
             self.trusted_until = np.interp(

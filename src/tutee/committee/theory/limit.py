@@ -1,5 +1,6 @@
 """The solution of the order-parameter equations for N → ∞."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -148,7 +149,7 @@ class _Follower:
         solver, count, moments = self._solver(start, state, stop), 0, self.equations.system.moments
         while solver.status == "running":
             # The error is linear in the state's last digits, so a small one needs them all.
-            wanted = max(self.precision.error_share * self.error, self.tightest)
+            wanted = max(self.precision.error_share * self._misfit(), self.tightest)
             solver.rtol = solver.atol = min(wanted, self.precision.loosest)
             if isinstance(solver, ChebyshevSolver):
                 solver.jitter = moments.jitter(self.stage.rate(solver.t), self.error)
@@ -165,6 +166,11 @@ class _Follower:
             if settled and solver.status == "running":
                 yield self._resting(solver.t, stop, learnt)
                 return
+
+    def _misfit(self) -> float:
+        """Return the size of the change in the overlaps that the error stands for."""
+        by_angle = self.equations.system.signal.measure == "sign"
+        return 1 - math.cos(math.pi * self.error) if by_angle else self.error
 
     def _learnt(self, error: float) -> bool:
         """Tell whether the error has fallen to what can be resolved, with nothing to raise it."""
