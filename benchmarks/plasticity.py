@@ -4,12 +4,15 @@ Both sides train one student on 1000 fixed inputs and record the error of every 
 time is that of the whole call of `simulate`, set-up included.
 """
 
+import tempfile
 import time
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from numpy_baseline import best_cpu_seconds, time_plasticity
+import pandas as pd
+from numpy_baseline import best_cpu_seconds, time_committee, time_plasticity
 
 from tutee import plasticity
 from tutee._kernels.random import fill_normal, seed_streams
@@ -92,6 +95,64 @@ def other_engines():
         print(f'engine "{engine}", {CASES[2][1]}: {taken / compiled:.1f} times the compiled one')
 
 
+def units_and_losses():
+    """Each kind of network beside the sigmoid one. They take turns, to share any drift in speed."""
+    for _, shape, cycles, _ in CASES[2:]:
+        sigmoid = build(shape, shape)
+        models = {name: sigmoid.replace(network=name) for name in ("sigmoid", "relu", "tanh")}
+        models |= {f"{k} entropy": m.replace(loss="cross_entropy") for k, m in models.items()}
+        rounds = [{name: microseconds(m, cycles) for name, m in models.items()} for _ in range(3)]
+        best = {name: min(each[name] for each in rounds) for name in models}
+        for name in ("relu", "tanh"):
+            print(
+                f"{name} {shape}: {best[name] / best['sigmoid']:.2f} of sigmoid's time (target 1)"
+            )
+        for name in ("sigmoid", "relu", "tanh"):
+            ratio = best[f"{name} entropy"] / best[name]
+            print(f"{name} {shape}: cross-entropy takes {ratio:.2f} of square's time (target 1.2)")
+
+
+def spectral_theory():
+    """All of `predict` on 2000 examples of 1000 inputs, whose variances fall as 1/i."""
+    generator = np.random.default_rng(0)
+    inputs = generator.standard_normal((2000, 1000)) / np.sqrt(np.arange(1, 1001))
+    task = {"inputs": inputs, "targets": generator.standard_normal((2000, 10))}
+    rule = RULE.replace(gamma3=0.003)
+    model = plasticity.Model(network="linear", students=[[2000, 20]], rule=rule, **task)
+    examples = best_cpu_seconds(lambda: plasticity.predict(model), 3) / (
+        1e-9 * time_committee(2, 1000)
+    )
+    print(
+        f"spectral theory, 1000 inputs: {examples:.0f} baseline committee examples (target 80000)"
+    )
+
+
+def table_growth():
+    """Time and peak memory from a CSV file to a result, at ten times the rows."""
+
+    def study(path):
+        table = plasticity.Table(path, "kind", test_fraction=0.2)
+        shapes = {"network": "relu", "students": [[20, 30, 4]], "loss": "cross_entropy"}
+        run(plasticity.Model(data=table, rule=plasticity.Rule(gamma1=0.1), **shapes), 100)
+
+    found, generator = [], np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (5000, 50_000):
+            cells = pd.DataFrame(generator.standard_normal((rows, 20)).round(4))
+            cells["kind"] = cells.to_numpy()[:, :4].argmax(axis=1)
+            cells.to_csv(path := Path(folder, "table.csv"), index=False)
+            seconds = best_cpu_seconds(partial(study, path), 5)
+            tracemalloc.start()
+            study(path)
+            found.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6))
+            tracemalloc.stop()
+    (seconds, megabytes), more = found[0], np.divide(*found[::-1])
+    print(
+        f"a table of 5000 rows, {seconds:.2f} s and {megabytes:.0f} MB; ten times the rows take "
+        f"{more[0]:.1f} times the time and {more[1]:.1f} times the memory (target 10)"
+    )
+
+
 def main():
     rate = product_rate()
     print(f"float32 matrix products by BLAS: {rate / 1e9:.0f} Gflop/s")
@@ -117,3 +178,6 @@ def main():
     growth([10, 5], [40, 20], [126, 63], 5000)
     growth([10, 5, 10], [10, 20, 10], [10, 200, 10], 300)
     other_engines()
+    units_and_losses()
+    spectral_theory()
+    table_growth()

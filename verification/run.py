@@ -17,6 +17,9 @@ OUT = Path(__file__).parents[1] / "results" / "verification"
 SECTIONS = {
     "committee": "Committee machines: theory against simulation, engine against engine",
     "plasticity": "Noisy plasticity: reference ensembles and acceptance limits",
+    "plasticity_spectra": "Noisy plasticity: the spectral theory against simulation",
+    "plasticity_search": "Noisy plasticity: the coverage and regret of find_best_size",
+    "plasticity_trust": "Noisy plasticity: the promise of trusted, on random data",
     "trust": "The promise of trusted, on random models",
     "generator": "The random numbers",
     "faults": "Planted faults",

@@ -100,6 +100,8 @@ def _print(
 
     if title := result.attrs["title"]:
         say(title, "bold")
+    if headline := summaries.headline(result):
+        say(f"{headline}\n", "bold")
     for claim in claims:
         say(f"Claim: {claim['statement']}\nMeasured: {claim['measured']}")
         say(f"Verdict: {claim['verdict']}\n", "bold")
@@ -124,6 +126,8 @@ def _report(
     report = Report(attrs["title"] or f"A {attrs['family']} experiment")
     if tally := summaries.tally(result):
         report.paragraph(tally)
+    if headline := summaries.headline(result):
+        report.lead(headline)
     report.image(png)
     if notes:
         report.heading("Warnings")

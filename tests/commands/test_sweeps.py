@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tutee
-from tutee import InputError, TuteeWarning, committee
+from tutee import InputError, TuteeWarning, committee, plasticity
 from tutee._ensembles import join, reduced
 from tutee.committee.theory import limit
-from tutee.experiments import points
+from tutee.experiments import grid, points
 from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
 
@@ -295,3 +295,20 @@ def test_points_without_an_escape_or_without_runs_stack_and_draw():
             tree[name].sel(at | {"theory": "limit"}) for name in ("theory", "simulation", "escape")
         )
         assert len(plot.figure(*groups).axes) == panels
+
+
+def test_a_number_in_a_dotted_key_picks_one_of_a_list_of_tables():
+    model = {"switch": [{"alpha": 1}, {"alpha": 2, "overlaps": [[0]]}]}
+    changed = grid._with(model, "switch.1.alpha", 3)
+    assert changed == {"switch": [{"alpha": 1}, {"alpha": 3, "overlaps": [[0]]}]} != model
+    assert grid._with({"switch": {"alpha": 1}}, "switch.0.alpha", 3) == {"switch": {"alpha": 3}}
+    assert float in grid._types(committee.Model, "switch.1.alpha")
+    for key, message in (("switch.alpha", '"switch.0.alpha"'), ("switch.2.alpha", "has 2 entries")):
+        with pytest.raises(InputError, match=message):
+            grid._with(model, key, 3)
+
+
+def test_a_list_of_settings_enters_a_key_without_its_defaults():
+    rules = (plasticity.Rule(gamma1=1, gamma2=0), plasticity.Perturbation(1))
+    expected = [{"gamma1": 1}, {"learning_rate": 1, "$kind": "Perturbation"}]
+    assert points._described(rules, None) == expected

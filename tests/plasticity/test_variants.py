@@ -328,3 +328,11 @@ def test_a_new_option_at_its_default_changes_nothing():
     found, expected = (simulate(build(kind=k), cycles=3, seed=1) for k in (WithOption, Model))
     xr.testing.assert_equal(found, expected)
     assert predict(build(kind=WithOption, examples=1000)).trusted.all()
+
+
+def test_a_sweep_keeps_the_class_of_a_rule_from_outside():
+    model = build(rule=Momentum(learning_rate=1e-3))
+    _, runs = swept(model, {"rule.learning_rate": [1e-3]})
+    np.testing.assert_array_equal(runs.error[0], simulate(model, cycles=10, seed=1).error)
+    keys, _ = swept(model, {"rule": [SGD(1e-3), SignDescent(1e-3), model.rule]})
+    assert len(set(keys)) == 3

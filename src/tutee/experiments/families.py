@@ -7,6 +7,8 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import xarray as xr
 
     from tutee._settings import Settings
@@ -53,6 +55,8 @@ class Family:
     """Return the groups of a model and a run, with their warnings."""
     outcome: "Callable[[Mapping[str, xr.Dataset]], xr.Dataset]"
     """Return the final errors that a sweep shows: `simulated`, `standard_error`, and theories."""
+    load_files: "Callable[[str, Any, Path], Any]" = lambda key, value, folder: value
+    """Return the value of any other key, maybe dotted, with the files that it names read."""
     former_runs: Callable[[Any], list[Any]] = lambda run: []
     """Return what earlier revisions made of the same ``[run]``, if that gave another key."""
     standing_runs: StandingRuns = lambda model, run, runs: runs

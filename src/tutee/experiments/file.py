@@ -13,6 +13,7 @@ import xarray as xr
 
 from tutee._errors import InputError, printable, suggest
 from tutee._results import FORMAT_VERSION, draw_seed
+from tutee._settings import Settings
 from tutee._version import __version__
 from tutee.experiments.families import NAMES, Family, Groups, family
 from tutee.experiments.store import user_path
@@ -75,6 +76,8 @@ class Document:
     text: str = ""
     folder: Path = Path()
     """Where the paths in it start."""
+    model_class: type[Settings] | None = None
+    """A subclass of the family's model, which only Python can give."""
 
     def overridden(self, **run: Any) -> "Document":
         """Return a copy with the run settings that are not None."""
@@ -87,8 +90,10 @@ class Document:
 
     def loaded(self, key: str, value: Any) -> Any:
         """Return a setting, read from its file if it is the path of data."""
-        is_path = key in family(self.family).data_keys and isinstance(value, str | os.PathLike)
-        return _load(key, self.folder / user_path(value)) if is_path else value
+        kind = family(self.family)
+        if key in kind.data_keys and isinstance(value, str | os.PathLike):
+            return _load(key, self.folder / user_path(value))
+        return kind.load_files(key, value, self.folder)
 
     def experiment(self, *, known_size: float | None = None) -> Experiment:
         """Check the model and the run, drawing a seed if there is none.
@@ -97,7 +102,8 @@ class Document:
         """
         kind = family(self.family)
         with within(f"[{self.family}]"):
-            model = kind.model(**{key: self.loaded(key, v) for key, v in self.model.items()})
+            arguments = {key: self.loaded(key, value) for key, value in self.model.items()}
+            model = (self.model_class or kind.model)(**arguments)
         with within("[run]"):
             run = kind.run(**{"seed": draw_seed()} | self.run)
             if known_size is not None:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
+from types import FunctionType
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
@@ -47,10 +48,19 @@ class Axis:
         return text if len(text) <= 200 else text[:199] + "…"
 
 
+def _is_variant(value: object) -> bool:
+    """Tell whether these are settings of a class from outside tutee, which no table can name."""
+    return isinstance(value, Settings) and type(value).__module__.partition(".")[0] != "tutee"
+
+
 def _as_text(value: Any) -> str:
     def plain(part: Any) -> Any:
         if isinstance(part, Settings):
-            return part.model_dump(mode="json", exclude_unset=True)
+            given = part.model_dump(mode="json", exclude_unset=True)
+            kind = f"{type(part).__module__}.{type(part).__qualname__}"
+            return {"$kind": kind} | given if _is_variant(part) else given
+        if isinstance(part, FunctionType):  # its address would differ in every process
+            return part.__qualname__
         return part.tolist() if isinstance(part, np.ndarray | np.generic) else repr(part)
 
     try:
@@ -64,7 +74,7 @@ class Grid:
 
     def __init__(self, document: Document) -> None:
         kind = family(document.family)
-        self._schemas = {"model": kind.model, "run": kind.run}
+        self._schemas = {"model": document.model_class or kind.model, "run": kind.run}
         with within("[sweep]"):
             entries = list(_flatten(document.sweep, ""))
             points = math.prod(r.count if isinstance(r, Range) else len(r) for _, r in entries)
@@ -190,14 +200,38 @@ def _types(schema: Any, key: str) -> list[Any]:
 
     types = [schema]
     for name in key.split("."):
+        if name.isdecimal():  # a place in a list, whose entries' types are among the leaves
+            continue
         fields = (each.model_fields for each in types if hasattr(each, "model_fields"))
         types = [leaf for each in fields if name in each for leaf in leaves(each[name].annotation)]
     return types
 
 
-def _with(table: Any, key: str, value: Any) -> dict[str, Any]:
-    """Return a copy of a table, or of settings, with a dotted key set."""
-    table = arguments_of(table) if isinstance(table, Settings) else table
+def _with(table: Any, key: str, value: Any, path: str = "") -> Any:
+    """Return a copy of a table, of settings or of a list of these, with a dotted key set.
+
+    `path` is the part of the whole key that led here, with its last dot.
+    """
     first, _, rest = key.partition(".")
+    listed = isinstance(table, list | tuple)
+    if first.isdecimal():
+        entries = list(table) if listed else [table] * (table is not None)
+        if (place := int(first)) >= len(entries):
+            raise InputError(
+                f'[sweep] "{path}{key}" counts from 0, and {path[:-1]} has {len(entries)} entries.'
+            )
+        entries[place] = _with(entries[place], rest, value, f"{path}{first}.") if rest else value
+        return entries if listed else entries[0]
+    if listed and table and all(isinstance(entry, Mapping | Settings) for entry in table):
+        if len(table) > 1:
+            raise InputError(
+                f"[sweep] {path[:-1]} is a list of {len(table)} tables. Say which one, counting "
+                f'from 0: "{path}0.{key}".'
+            )
+        return [_with(table[0], key, value, path)]
+    if _is_variant(table):  # as a table, it would be taken for a built-in kind
+        return type(table)(**_with(arguments_of(table), key, value, path))
+    table = arguments_of(table) if isinstance(table, Settings) else table
     table = dict(table) if isinstance(table, Mapping) else {}
-    return table | {first: _with(table.get(first), rest, value) if rest else value}
+    inner = _with(table.get(first), rest, value, f"{path}{first}.") if rest else value
+    return table | {first: inner}

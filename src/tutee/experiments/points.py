@@ -49,8 +49,14 @@ def _changes(settings: Settings) -> dict[str, Any]:
     for key, value in settings.model_dump(mode="json").items():
         field, part = type(settings).model_fields[key], getattr(settings, key)
         if field.is_required() or value != to_jsonable_python(field.default):
-            found[key] = _with_kind(part) if isinstance(part, Settings) else value
+            found[key] = _described(part, value)
     return found
+
+
+def _described(part: object, dumped: Any) -> Any:
+    if isinstance(part, tuple) and part and all(isinstance(each, Settings) for each in part):
+        return [_with_kind(each) for each in part]
+    return _with_kind(part) if isinstance(part, Settings) else dumped
 
 
 def _with_kind(part: Settings) -> dict[str, Any]:

@@ -26,6 +26,12 @@ def tables(result: Result) -> list[Table]:
     return [_outcome_table(each) for each in both if each]
 
 
+def headline(result: Result) -> str:
+    """Return the answer that leads the summary of a single run, if its family has one."""
+    lead = getattr(_summary(result), "headline", None)
+    return lead(result.groups) if lead and "sweep" not in result.groups else ""
+
+
 def answers(result: Result) -> xr.Dataset:
     """Return what the points of a sweep found beside their final errors; it may be empty."""
     return _summary(result).answers(result.groups)

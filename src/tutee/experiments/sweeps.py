@@ -49,14 +49,15 @@ def sweep(
         >>> sweep(model, {"learning_rate": [0.5, 1]}, alpha=[0, 5])["theory"].error.dims
         ('learning_rate', 'alpha')
     """
-    name = next((name for name in NAMES if type(model) is family(name).model), None)
+    name = next((name for name in NAMES if isinstance(model, family(name).model)), None)
     if name is None:
         raise InputError(
             f"model must be a Model of {' or '.join(NAMES)}, not {type(model).__name__}."
         )
     if not isinstance(over, Mapping) or not over:
         raise InputError('over must map settings to values, such as {"learning_rate": [0.5, 1]}.')
-    document = Document(name, arguments_of(model), {}, dict(over)).overridden(**run)
+    document = Document(name, arguments_of(model), {}, dict(over), model_class=type(model))
+    document = document.overridden(**run)
     folder = None if out is None else store.user_path(out)
     result = run_sweep(document, folder, scheduler)
     if folder is not None:

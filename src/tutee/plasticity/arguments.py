@@ -63,15 +63,18 @@ def _errors(value: object) -> Array:
 
 Cycles = Annotated[Indices, PlainValidator(_cycles), PlainSerializer(_dump_cycles)]
 InitialErrors = Annotated[Array, PlainValidator(_errors), PlainSerializer(lambda a: a.tolist())]
+Cosine = Annotated[Number, Field(ge=1e-6, le=1)]
 _Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 
 
 class PredictRequest(Settings):
-    """The arguments of `predict`."""
+    """The arguments of `predict`, but for the starting weights."""
 
     cycles: Cycles
     initial_error: InitialErrors | None = None
+    seed: Whole | None = None
     curvature_ratio: Number | None = None
+    compensation_cosine: Cosine = 1.0
 
 
 class SimulateRequest(Settings):

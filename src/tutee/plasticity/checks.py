@@ -3,31 +3,25 @@
 import json
 
 from tutee._errors import InputError
-from tutee._settings import Array
+from tutee.plasticity.networks.base import Network
 from tutee.plasticity.networks.catalogue import NETWORKS_TAKING
-from tutee.plasticity.networks.examples import Examples, check_examples
+from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.losses import LOSSES
+from tutee.plasticity.own_updates import FormulaUpdate
 from tutee.plasticity.parts import Parts
-
-
-def paired(inputs: Array | None, targets: Array | None, prefix: str = "") -> Examples | None:
-    """Return a user's examples, if any. Their keys start with `prefix`."""
-    if inputs is not None and targets is not None:
-        check_examples(inputs, targets, prefix)
-        return Examples(inputs, targets)
-    if inputs is None and targets is None:
-        return None
-    given, missing = ("targets", "inputs") if inputs is None else ("inputs", "targets")
-    raise InputError(f"{prefix}{given} is given without {prefix}{missing}. Add {prefix}{missing}.")
+from tutee.plasticity.rules import Perturbation
 
 
 def check_task(taught: bool, own: Examples | None, own_test: Examples | None) -> None:
     """Refuse a task unless it is either a teacher's or the user's own data."""
     if not taught and own is None:
-        raise InputError("teacher is missing. Add its layer sizes, or your own inputs and targets.")
+        raise InputError(
+            "teacher is missing. Add its layer sizes, or your own inputs and targets, or data."
+        )
     if taught and (own is not None or own_test is not None):
         raise InputError(
-            "teacher and your own data (inputs, targets, test_inputs, test_targets) exclude each "
-            "other. Remove one of them."
+            "teacher and your own data (data, inputs, targets, test_inputs, test_targets) exclude "
+            "each other. Remove one of them."
         )
     if own is None or own_test is None:
         return
@@ -41,9 +35,27 @@ def check_task(taught: bool, own: Examples | None, own_test: Examples | None) ->
 def check_parts(parts: Parts) -> None:
     """Raise `InputError` unless every argument can take effect as given."""
     _check_shapes(parts)
+    for shape in parts.students:
+        check_frozen(parts.architecture.network(shape))
     _check_training(parts)
     _check_rule(parts)
     _check_unused(parts)
+
+
+def check_solution(parts: Parts) -> None:
+    """Refuse to start from the solution where none is known, or where it would be left first."""
+    source, start = parts.source, 'start = "solution"'
+    square = parts.architecture.options.loss == LOSSES["square"]
+    if source.teacher is None and not (parts.architecture.lifts_task and square):
+        raise InputError(
+            f"{start} needs a teacher, or a linear network under the square error. "
+            "Otherwise train a network first, and give it as initial_weights."
+        )
+    solution = source.ends if source.teacher is None else source.teacher.sizes
+    if parts.base != solution:
+        raise InputError(f"{start} expands the shape {list(solution)}. Remove base.")
+    if parts.pretraining:
+        raise InputError(f"pretraining would lead away from {start}. Remove it.")
 
 
 def _check_shapes(parts: Parts) -> None:
@@ -52,13 +64,29 @@ def _check_shapes(parts: Parts) -> None:
     parts.architecture.check_shapes(source.ends, teacher, parts.base, parts.students)
 
 
+def check_frozen(network: Network) -> None:
+    """Refuse frozen layers that a network lacks, or that leave it no others."""
+    layers, shape = len(network.shapes), list(network.sizes)
+    if outside := [k for k in network.options.frozen if not -layers <= k < layers]:
+        raise InputError(
+            f"frozen has the layer {outside[0]}, but the weights of the network {shape} are in "
+            f"the layers 0 to {layers - 1}."
+        )
+    if not network.synapses:
+        raise InputError(f"frozen leaves the network {shape} nothing to learn with. Free a layer.")
+
+
 def _check_training(parts: Parts) -> None:
     source, decay = parts.source, parts.decay
+    if parts.classifies and source.label_noise:
+        raise InputError("label_noise is added to amounts, and classes are none. Remove it.")
+    if parts.classifies and source.ends.outputs < 2:
+        raise InputError('loss = "cross_entropy" needs an output for each of at least two classes.')
     if source.mode == "training_set":
         if not source.n_test:
             raise InputError(
                 'mode = "training_set" needs a test set. Add test_inputs and test_targets, or '
-                'choose mode = "fixed" or "online".'
+                'a table\'s test_fraction, or choose mode = "fixed" or "online".'
             )
         if source.batch is not None and source.batch >= source.n_fitted:
             raise InputError(
@@ -73,6 +101,11 @@ def _check_training(parts: Parts) -> None:
 
 
 def _check_rule(parts: Parts) -> None:
+    nodes = parts.architecture.has_nodes
+    if isinstance(parts.rule, Perturbation) and parts.rule.kind == "node" and not nodes:
+        raise InputError('tutee cannot see the nodes of your own network. Set kind = "weight".')
+    if isinstance(parts.own_update, FormulaUpdate) and not nodes:
+        raise InputError("own_update as a formula needs a built-in network. Give a function.")
     if (rule := parts.three_term) is None:
         return
     if "noise_mix" in parts.options and "rule.memory" in parts.options:

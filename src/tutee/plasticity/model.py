@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -24,7 +25,6 @@ from tutee._labels import EXAMPLES, TEST_ROWS, Axes
 from tutee._settings import (
     Arguments,
     Count,
-    Data,
     NonNegative,
     Positive,
     Settings,
@@ -32,15 +32,19 @@ from tutee._settings import (
     Whole,
     constructor,
 )
-from tutee.plasticity.checks import check_parts, check_task, paired
+from tutee.plasticity.checks import check_parts, check_solution, check_task
+from tutee.plasticity.fingerprints import signed_name
 from tutee.plasticity.networks.base import Architecture, Network, NetworkOptions
 from tutee.plasticity.networks.catalogue import BUILT_IN, NetworkName, built_in
-from tutee.plasticity.networks.examples import Examples
-from tutee.plasticity.networks.losses import LOSSES, Loss, LossName
+from tutee.plasticity.networks.examples import Examples, Inputs
+from tutee.plasticity.networks.losses import LOSSES, Loss, LossName, loss_of
 from tutee.plasticity.options import Options, kind_of
+from tutee.plasticity.own_data import OwnData, own_data
+from tutee.plasticity.own_updates import FormulaUpdate, UpdateFunction, own_update
 from tutee.plasticity.parts import Mode, Parts, Source
 from tutee.plasticity.regularisers import Decay, Dropout
-from tutee.plasticity.rules import SGD, Fraction, Rule, read_rule
+from tutee.plasticity.rules import SGD, Fraction, Perturbation, Rule, read_rule
+from tutee.plasticity.tables.table import Table
 from tutee.plasticity.updates import Update
 
 
@@ -87,9 +91,54 @@ def _dump_part(part: str | Settings, info: SerializationInfo) -> object:
     if isinstance(part, str):
         return part
     arguments = part.model_dump(mode=info.mode, exclude_unset=info.exclude_unset)
-    return arguments if type(part) in (Rule, SGD) else {"$kind": kind_of(part)} | arguments
+    return (
+        arguments
+        if type(part) in (Rule, SGD, Perturbation)
+        else {"$kind": kind_of(part)} | arguments
+    )
 
 
+def _table(value: object) -> Table | None:
+    if value is None or isinstance(value, Table):
+        return value
+    if not isinstance(value, Mapping):
+        raise ValueError(
+            f'must be a Table, or {{ source = "cells.csv", target = "type" }}, not {brief(value)}.'
+        )
+    return Table(**value)
+
+
+def _layer_numbers(value: object) -> tuple[int, ...]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    given = value if isinstance(value, list | tuple | set | range) else [value]
+    layers = [int(k) for k in given if isinstance(k, numbers.Integral) and not isinstance(k, bool)]
+    if len(layers) < len(given):
+        raise ValueError(f"must list layers by number, such as [0] or [-1], not {brief(value)}.")
+    return tuple(sorted(set(layers)))
+
+
+def _own_update(value: object) -> object:
+    if isinstance(value, str):
+        FormulaUpdate(value).check()
+    elif value is not None and not callable(value):
+        raise ValueError(
+            "must be a function of (weights, inputs, targets, generator), or a formula, "
+            f"not {brief(value)}."
+        )
+    return value
+
+
+def _dump_update(value: object) -> object:
+    return signed_name(value) if callable(value) else value
+
+
+_OwnUpdate = Annotated[
+    UpdateFunction | str | None,
+    PlainValidator(_own_update),
+    PlainSerializer(_dump_update, when_used="json"),
+]
+Frozen = Annotated[tuple[int, ...], BeforeValidator(_layer_numbers)]
+LossField = Annotated[LossName | Loss, PlainValidator(_loss), PlainSerializer(_dump_part)]
 Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
 
 
@@ -100,14 +149,21 @@ class Model(Settings):
     Layer sizes run from input to output. See docs/plasticity.md for every option.
 
     Args:
-        network: "linear" (y = Wu) or "sigmoid" (logistic units, of any depth).
+        network: "linear" (y = Wu); "sigmoid" (logistic units, of any depth); or "relu" or "tanh",
+            whose outputs are linear.
         students: the layer sizes of each student.
-        rule: a `Rule`, or `SGD`, or a dict with the arguments of one of them.
-        loss: how outputs are scored against targets; "square" gives the F above.
+        rule: a `Rule`, `SGD` or `Perturbation`, or a dict with the arguments of one of them.
+        loss: how outputs are scored against targets; "square" gives the F above. With
+            "cross_entropy" the outputs are a softmax, and results gain `accuracy`.
+        own_update: ``own_update(weights, inputs, targets, generator)`` returns what is added to
+            each layer in each cycle. Or a formula for one synapse, such as "0.01 * pre * post".
+        frozen: layers of weights, from 0, that neither learn nor get noise, nor count in N.
         teacher: the layer sizes of the random teacher that each replica draws.
         examples: P, the Gaussian inputs on which the error is measured; 1000 by default.
-        inputs: your own examples in place of a teacher, one in each row.
-        targets: their outputs, one row for each. A one-dimensional array is a single output.
+        data: a `Table` in place of a teacher, or a dict with its arguments.
+        inputs: your own examples in place of a teacher, one in each row. Images are flattened.
+        targets: their outputs, one row for each. A one-dimensional array is a single output; or,
+            under cross-entropy, the number of each example's class.
         test_inputs: the inputs of your own test set.
         test_targets: their outputs.
         mode: the gradient comes from the whole set ("fixed"), from new inputs ("online"), or
@@ -117,9 +173,10 @@ class Model(Settings):
         label_noise: standard deviation of the noise on the labels that are trained on.
         stop_below: training ends when the error first falls below this.
         start: "expanded" pre-trains `base` and grows it into every student without changing its
-            function. "independent" draws each student anew.
+            function. "independent" draws each student anew, and is the default for layered
+            networks on a table without `base`. "solution" expands the teacher, or least squares.
         base: the shape that is expanded, which gives N0; the teacher's by default.
-        pretraining: cycles on an unrelated teacher; 500 by default, or 0 for independent students.
+        pretraining: cycles on an unrelated teacher; 500 by default, or 0 for the other starts.
         lift_error: a lifted linear student descends its "full" error, or the error "projected"
             on the teacher's outputs.
         weight_decay: c; each cycle adds −2cw.
@@ -131,7 +188,7 @@ class Model(Settings):
         norm: x̂ divides by the "euclidean" norm, or by the sum of the layers' norms.
         noise_mix: "authors" mixes n2 with the weights 0.1^T and 0.9, in place of `rule.memory`.
         half_error: whether F has a factor ½.
-        first_bias: whether the first sigmoid layer has a bias.
+        first_bias: whether the first layer of a layered network has a bias.
         pretraining_mode: pre-train in the "same" mode, or on the "fixed" set.
         linear_weights: linear networks draw "uniform" weights on ±4√(3/fan-in), or N(0, 1).
         shared_teacher: whether all replicas have the same teacher.
@@ -152,13 +209,16 @@ class Model(Settings):
     network: Annotated[NetworkName, BeforeValidator(_built_in)]
     students: Annotated[tuple[Sizes, ...], BeforeValidator(_students)]
     rule: Annotated[Rule | SGD | Update, PlainValidator(read_rule), PlainSerializer(_dump_part)]
-    loss: Annotated[LossName | Loss, PlainValidator(_loss), PlainSerializer(_dump_part)] = "square"
+    loss: LossField = "square"
+    own_update: _OwnUpdate = None
+    frozen: Frozen = ()
 
     teacher: Sizes | None = None
     examples: Count | None = None
-    inputs: Data | None = None
+    data: Annotated[Table | None, BeforeValidator(_table)] = None
+    inputs: Inputs | None = None
     targets: Targets | None = None
-    test_inputs: Data | None = None
+    test_inputs: Inputs | None = None
     test_targets: Targets | None = None
 
     mode: Mode = "fixed"
@@ -167,7 +227,7 @@ class Model(Settings):
     label_noise: Annotated[NonNegative, Field(le=1e12)] = 0.0
     stop_below: Positive | None = None
 
-    start: Literal["expanded", "independent"] = "expanded"
+    start: Literal["expanded", "independent", "solution"] = "expanded"
     base: Sizes | None = None
     pretraining: Whole = 500
     lift_error: Literal["full", "projected"] = "full"
@@ -190,12 +250,15 @@ class Model(Settings):
     def __init__(
         self,
         *,
-        network: Literal["linear", "sigmoid"],
+        network: Literal["linear", "sigmoid", "relu", "tanh"],
         students: Sequence[ArrayLike] | ArrayLike,
-        rule: Rule | SGD | Update | Arguments,
-        loss: Literal["square"] | Loss = "square",
+        rule: Rule | SGD | Perturbation | Update | Arguments,
+        loss: Literal["square", "cross_entropy"] | Loss = "square",
+        own_update: UpdateFunction | str | None = None,
+        frozen: int | Sequence[int] = (),
         teacher: ArrayLike | None = None,
         examples: int | None = None,
+        data: Table | Arguments | None = None,
         inputs: ArrayLike | None = None,
         targets: ArrayLike | None = None,
         test_inputs: ArrayLike | None = None,
@@ -205,7 +268,7 @@ class Model(Settings):
         training_examples: int | None = None,
         label_noise: float = 0.0,
         stop_below: float | None = None,
-        start: Literal["expanded", "independent"] = "expanded",
+        start: Literal["expanded", "independent", "solution"] = "expanded",
         base: ArrayLike | None = None,
         pretraining: int = 500,
         lift_error: Literal["full", "projected"] = "full",
@@ -225,16 +288,19 @@ class Model(Settings):
 
     @property
     def synapses(self) -> tuple[int, ...]:
-        """N, the number of weights of each student."""
+        """N, the number of weights of each student that are not frozen."""
         return self._parts.synapses
 
     @model_validator(mode="after")
     def _settle(self) -> Self:
+        self._fill_defaults(self._task_defaults())
         defaults = self._sampling_defaults() | self._start_defaults()
         if self.conventions == "authors":
             defaults |= self._authors_defaults()
         self._fill_defaults(defaults)
         parts = self._parts
+        if parts.solved:
+            check_solution(parts)
         if self.start == "expanded" and parts.base is None:
             raise InputError(
                 "base is missing, and there is no teacher to take it from. Add the layer sizes "
@@ -260,14 +326,20 @@ class Model(Settings):
             defaults["batch"] = 1
         return defaults
 
+    def _task_defaults(self) -> dict[str, object]:
+        if built_in(self.network).lifts_task:  # a lift would mix the classes
+            return {"lift_error": "projected"} if self._loss.classifies else {}
+        return {"start": "independent"} if self.data is not None and self.base is None else {}
+
     def _start_defaults(self) -> dict[str, object]:
+        defaults: dict[str, object] = {} if self.start == "expanded" else {"pretraining": 0}
         if self.start == "independent":
-            return {"pretraining": 0}
+            return defaults
         if self.teacher is not None:
-            return {"base": self.teacher}
-        if built_in(self.network).lifts_task and (own := paired(self.inputs, self.targets)):
-            return {"base": tuple(own.ends)}
-        return {}
+            return defaults | {"base": self.teacher}
+        if built_in(self.network).lifts_task and (own := self._own.training):
+            return defaults | {"base": tuple(own.ends)}
+        return defaults
 
     def _authors_defaults(self) -> dict[str, object]:
         defaults: dict[str, object] = {"half_error": True, "pretraining_mode": "fixed"}
@@ -281,13 +353,22 @@ class Model(Settings):
 
     # The resolution into parts.
 
+    @property
+    def _loss(self) -> Loss:
+        return loss_of(self.loss)
+
+    @cached_property
+    def _own(self) -> OwnData:
+        arrays = self.inputs, self.targets, self.test_inputs, self.test_targets
+        return own_data(self.data, *arrays, classify=self._loss.classifies)
+
     @cached_property
     def _parts(self) -> Parts:
-        own = paired(self.inputs, self.targets)
-        own_test = paired(self.test_inputs, self.test_targets, prefix="test_")
+        own, own_test, split, classes = self._own
         check_task(self.teacher is not None, own, own_test)
         options = NetworkOptions(
-            loss=self.loss if isinstance(self.loss, Loss) else LOSSES[self.loss],
+            loss=self._loss,
+            frozen=self.frozen,
             half_error=self.half_error,
             first_bias=self.first_bias,
             linear_weights=self.linear_weights,
@@ -301,6 +382,8 @@ class Model(Settings):
             training_examples=self.training_examples,
             own=own,
             own_test=own_test,
+            split=split,
+            classes=classes,
             mode=self.mode,
             pretraining_mode="fixed" if self.pretraining_mode == "fixed" else self.mode,
             batch=self.batch,
@@ -311,8 +394,10 @@ class Model(Settings):
             source=source,
             students=self.students,
             base=None if self.start == "independent" else self.base,
+            solved=self.start == "solution",
             pretraining=self.pretraining,
             rule=self._mixed_rule(),
+            own_update=None if self.own_update is None else own_update(self.own_update),
             layer_sum=self.norm == "layer_sum",
             decay=Decay(self.weight_decay, self.decay_probability),
             dropout=Dropout(self.input_dropout, self.hidden_dropout),

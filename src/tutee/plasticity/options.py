@@ -20,7 +20,8 @@ SHAPES_AND_SETS = Scope(
 )
 """What chooses the networks and their examples. Every solver's scope starts from it."""
 
-OWN_DATA = ("inputs", "targets", "test_inputs", "test_targets")
+OWN_DATA = ("inputs", "targets", "test_inputs", "test_targets", "data")
+STARTS = ('start = "independent"', 'start = "solution"')
 OWN_NETWORK = ("function", "parameters", "expansion", "n_inputs")
 THREE_TERM = (
     *('rule = "Rule"', "rule.gamma2", "rule.gamma3", "rule.period", "rule.memory"),
@@ -37,6 +38,8 @@ IN_WORDS = {
     'rule.direction = "second_order"': "the second-order direction",
     "rule.direction": "a direction of higher order",
     "label_noise": "label noise",
+    "own_update": "your own update",
+    "frozen": "frozen layers",
     **dict.fromkeys(OWN_DATA, "your own data in place of a teacher and white inputs"),
     'start = "independent"': "independently drawn students",
 }

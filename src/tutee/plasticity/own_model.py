@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal, Self, cast
 
 import numpy as np
@@ -11,20 +12,23 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, model_validator
 
 from tutee._errors import InputError
-from tutee._settings import Arguments, Count, Whole, constructor
+from tutee._settings import Arguments, Count, Whole, arguments_of, constructor
 from tutee.plasticity.checks import check_parts
+from tutee.plasticity.fingerprints import signed_name
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks.base import AS_GIVEN, Architecture, Network, NetworkOptions
 from tutee.plasticity.networks.examples import Examples, check_outputs
 from tutee.plasticity.networks.losses import Loss
 from tutee.plasticity.networks.vectors import Pytree, fingerprint
 from tutee.plasticity.optional_jax import require_jax
-from tutee.plasticity.rules import SGD, Rule
+from tutee.plasticity.own_updates import UpdateFunction
+from tutee.plasticity.rules import SGD, Perturbation, Rule
+from tutee.plasticity.tables.table import Table
 from tutee.plasticity.updates import Update
 
 _BUILT_IN_ONLY = (
     *("start", "base", "lift_error", "hidden_dropout"),
-    *("conventions", "norm", "first_bias", "linear_weights"),
+    *("conventions", "norm", "first_bias", "linear_weights", "frozen"),
 )
 _PROBES = 100
 
@@ -36,17 +40,13 @@ class _Source:
     value: Pytree
 
 
-def _name(function: object) -> str:
-    return getattr(function, "__qualname__", type(function).__name__)
-
-
 def _describe(source: _Source | None) -> list[str | int] | None:
     import jax
 
     if source is None:
         return None
     leaves = jax.tree.leaves(source.value)
-    return [_name(x) if callable(x) else fingerprint(np.asarray(x, float)) for x in leaves]
+    return [signed_name(x) if callable(x) else fingerprint(np.asarray(x, float)) for x in leaves]
 
 
 def _students(value: object) -> object:
@@ -55,7 +55,7 @@ def _students(value: object) -> object:
     return [np.atleast_1d(size).tolist() for size in value]
 
 
-_Function = Annotated[Callable[..., Pytree], PlainSerializer(_name, when_used="json")]
+_Function = Annotated[Callable[..., Pytree], PlainSerializer(signed_name, when_used="json")]
 _Parameters = Annotated[
     Pytree,
     PlainValidator(lambda value: value if isinstance(value, _Source) else _Source(value)),
@@ -80,8 +80,11 @@ class OwnModel(Model):
         teacher: like `parameters`, for the network that labels `n_inputs` Gaussian inputs.
         n_inputs: the length of the teacher's inputs.
         pretraining: cycles on an unrelated teacher before the expansion; none by default.
-        rule: a `Rule`, or `SGD`, or a dict with the arguments of one of them.
-        loss: how outputs are scored against targets.
+        rule: a `Rule`, `SGD` or `Perturbation` by weight, or a dict with the arguments of one.
+        loss: "square"; or "cross_entropy", which takes the softmax of the function's outputs.
+        own_update: ``own_update(parameters, inputs, targets, generator)`` returns a pytree that is
+            added in each cycle.
+        data: a `Table` in place of a teacher.
         examples: P, the Gaussian inputs on which the error is measured; 1000 by default.
         inputs: your own examples in place of a teacher, one in each row.
         targets: their outputs, one row for each.
@@ -101,6 +104,7 @@ class OwnModel(Model):
         shared_teacher: whether all replicas have the same teacher.
         network: always "own".
         start: only for the built-in networks; leave it out.
+        frozen: only for the built-in networks; leave it out.
         base: only for the built-in networks; leave it out.
         lift_error: only for the built-in networks; leave it out.
         hidden_dropout: only for the built-in networks; leave it out.
@@ -139,8 +143,10 @@ class OwnModel(Model):
         teacher: Pytree = None,
         n_inputs: int | None = None,
         pretraining: int = 0,
-        rule: Rule | SGD | Update | Arguments,
-        loss: Literal["square"] | Loss = "square",
+        rule: Rule | SGD | Perturbation | Update | Arguments,
+        loss: Literal["square", "cross_entropy"] | Loss = "square",
+        own_update: UpdateFunction | None = None,
+        data: Table | Arguments | None = None,
         examples: int | None = None,
         inputs: ArrayLike | None = None,
         targets: ArrayLike | None = None,
@@ -160,6 +166,7 @@ class OwnModel(Model):
         shared_teacher: bool = False,
         network: Literal["own"] = "own",
         start: Literal["expanded"] = "expanded",
+        frozen: tuple[()] = (),
         base: None = None,
         lift_error: Literal["full"] = "full",
         hidden_dropout: float = 0.0,
@@ -174,6 +181,10 @@ class OwnModel(Model):
     def __eq__(self, other: object) -> bool:
         """Functions cannot be compared, so a model equals only itself."""
         return self is other
+
+    def __reduce__(self) -> tuple[Callable[[], OwnModel], tuple[()]]:
+        """Traced functions cannot be pickled, so another process builds the model again."""
+        return partial(type(self), **arguments_of(self)), ()
 
     @model_validator(mode="after")
     def _settle(self) -> Self:
@@ -235,7 +246,7 @@ class OwnModel(Model):
         else:
             inputs = generator.standard_normal((_PROBES, source.ends.inputs))
             targets = source.teacher.outputs(source.teacher.draw(generator), inputs)
-            examples = Examples(inputs, targets)
+            examples = Examples(inputs, self._loss.response(targets))
         weights = base.draw(generator)
         for network in map(architecture.network, (AS_GIVEN, *self.students)):
             call = f"function({network.name}, input)"

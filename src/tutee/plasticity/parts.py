@@ -8,8 +8,10 @@ from tutee._scope import Scope
 from tutee.plasticity.networks.base import Architecture, Lineage, Network, Shape
 from tutee.plasticity.networks.examples import Ends, Examples
 from tutee.plasticity.options import IN_WORDS, Options
+from tutee.plasticity.own_updates import OwnUpdate
 from tutee.plasticity.regularisers import Decay, Dropout
 from tutee.plasticity.rules import Rule
+from tutee.plasticity.tables.split import Split
 from tutee.plasticity.updates import Norm, Update
 
 Mode: TypeAlias = Literal["fixed", "online", "training_set"]
@@ -26,10 +28,18 @@ class Source:
     training_examples: int | None
     own: Examples | None
     own_test: Examples | None
+    """If a seed divides a table, these two have only the right shapes. `own_sets` has the rows."""
+    split: Split | None
+    classes: list[str]
+    """What each output stands for, if the user's targets name classes."""
     mode: Mode
     pretraining_mode: Mode
     batch: int | None
     label_noise: float
+
+    def own_sets(self, seed: int) -> tuple[Examples | None, Examples | None]:
+        """Return the user's training examples and test examples."""
+        return (self.own, self.own_test) if self.split is None else self.split.sets(seed)
 
     @property
     def ends(self) -> Ends:
@@ -64,9 +74,12 @@ class Parts:
     students: tuple[Shape, ...]
     base: Shape | None
     """The shape that is pre-trained and expanded. None if each student is drawn anew."""
+    solved: bool
+    """Whether the base network is the solution of the task, and not a random one."""
     pretraining: int
     rule: Update
     """With the memory that its noise really has, which the authors' mix replaces."""
+    own_update: OwnUpdate | None
     layer_sum: bool
     """Whether the norm is the sum of the layers' norms."""
     decay: Decay
@@ -83,6 +96,24 @@ class Parts:
     def synapses(self) -> tuple[int, ...]:
         """N of each student."""
         return tuple(self.architecture.network(shape).synapses for shape in self.students)
+
+    @property
+    def most_weights(self) -> int:
+        """The length of the longest vector of weights, frozen ones included."""
+        return max(self.architecture.network(shape).size for shape in self.students)
+
+    @property
+    def classifies(self) -> bool:
+        return self.architecture.options.loss.classifies
+
+    @property
+    def without_theory(self) -> str | None:
+        """Why `predict` has no formulas for these networks, if it has none."""
+        if self.architecture.theory is None:
+            return self.architecture.without_theory
+        if self.classifies:
+            return "predict has formulas only for the square error. Use find_best_size."
+        return None
 
     @property
     def base_synapses(self) -> int:
@@ -108,7 +139,7 @@ class Parts:
         return Lineage(self.source.ends, self.base, student)
 
     def norm(self, network: Network) -> Norm:
-        return Norm(tuple(network.bounds) if self.layer_sum else (0, network.synapses))
+        return Norm(tuple(network.plastic_bounds) if self.layer_sum else (0, network.synapses))
 
     def neglected_by(self, scope: Scope) -> list[str]:
         """Name, for a warning, the options in use that a formula does not allow for."""

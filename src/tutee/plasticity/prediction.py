@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from tutee._errors import InputError
+from tutee._kernels.pool import single_threaded_blas
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import Arguments, checked
 from tutee.plasticity.arguments import PredictRequest
 from tutee.plasticity.model import Model, parts_of
+from tutee.plasticity.networks.vectors import Pytree, diverged
 from tutee.plasticity.parts import Parts
 from tutee.plasticity.results import dataset, label_of
-from tutee.plasticity.theory.base import Theory
+from tutee.plasticity.theory.base import BestSize, Question, Theory
 from tutee.plasticity.theory.linear import LinearTheory
 from tutee.plasticity.theory.sigmoid import SigmoidTheory
+from tutee.plasticity.training.weights import digest, given_weights, seed_of
 
 THEORIES: dict[str, type[Theory]] = {"linear": LinearTheory, "sigmoid": SigmoidTheory}
 """By the names that architectures give as their `theory`."""
+
+_NO_CURVE = "has no effect: only linear networks have a predicted curve. Remove it."
 
 
 def predict(
@@ -25,11 +32,16 @@ def predict(
     *,
     cycles: ArrayLike | Arguments = 0,
     initial_error: ArrayLike | None = None,
+    initial_weights: Sequence[Pytree] | xr.Dataset | None = None,
+    seed: int | None = None,
     curvature_ratio: float | None = None,
+    compensation_cosine: float = 1.0,
 ) -> xr.Dataset:
-    """Predict the best size and, for linear networks, each student's learning curve.
+    """Predict the best size and, for linear networks, each student's curve and best descent.
 
-    Sigmoid networks have no verified closed form, and get only the published size.
+    Linear networks have a spectral theory, for a teacher or for your own data. Sigmoid networks
+    get only the published size, which is an order of magnitude: measure theirs, and that of any
+    other network, with `find_best_size`.
 
     An optimal size is never below the base size N0, and is inf where larger is always better.
     Its attribute `note`, repeated as a warning, then gives the reason.
@@ -40,40 +52,71 @@ def predict(
         initial_error: F at cycle 0: one value, or one for each student, or a simulation's
             `initial_error` (network, replica), whose curves are then averaged. By default the
             curve is averaged over the starts that the model draws and pre-trains.
+        initial_weights: the start, as `simulate` takes it. With `initial_error` too, their
+            distance from the solution is scaled to that error.
+        seed: that of the simulation. It chooses a table's test rows, and the teachers and lifts
+            that `initial_weights` meet. No other number depends on it.
         curvature_ratio: a measured C = ĝᵀHĝ/Tr H, which adds `curvature_optimal_synapses`.
+        compensation_cosine: for `optimal_gamma1`, the cosine between the compensation and the
+            gradient. The rest of its length is white noise, on top of the rule's.
 
     Returns:
         A dataset with the number `published_optimal_synapses`. For linear networks it adds the
-        corrected `optimal_synapses`, the curve `error` (network, cycle), and `initial_error`,
-        `steady_error` and `trusted` (network). Where `trusted` is true, the mean error of the runs
-        lies within 10% of the curve and of the steady error; where it is false, a warning says why.
+        numbers `optimal_synapses`, with the nearest shape as its attribute `layers`, and
+        `minimum_error`; the curve `error` (network, cycle); and `initial_error`, `steady_error`,
+        `relaxation_cycles` and `trusted` (network). Where `trusted` is true, the mean error of the
+        runs lies within 10% of the curve and of the steady error; where it is false, a warning says
+        why. `optimal_gamma1` gives the `least_error` that each student can hold, `optimal_ratio` is
+        that compensation's length over the fluctuations', and `compensation_trusted` says whether
+        the theory holds there (network).
 
     Examples:
         >>> from tutee.plasticity import Rule
         >>> rule = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
         >>> best = predict(Model(network="linear", teacher=[10, 5], students=[[40, 20]], rule=rule))
         >>> round(best.published_optimal_synapses.item()), round(best.optimal_synapses.item())
-        (399, 770)
+        (399, 769)
     """
     parts = parts_of(model)
     request = checked(
         PredictRequest,
         cycles=cycles,
         initial_error=_of_students(parts, initial_error),
+        seed=seed_of(initial_weights) if seed is None else seed,
         curvature_ratio=curvature_ratio,
+        compensation_cosine=compensation_cosine,
     )
     theory = checked_theory(parts, request)
-    found = theory.findings(request.cycles, request.initial_error, request.curvature_ratio)
-    optima = {
-        name: xr.Variable((), best.synapses, {"note": best.note} if best.note else {})
-        for name, best in found.optima.items()
-    }
+    arguments, weights = request.model_dump(mode="json"), None
+    continued = isinstance(initial_weights, xr.Dataset)
+    if initial_weights is not None:
+        if not theory.has_curve:
+            raise InputError(f"initial_weights {_NO_CURVE}")
+        replicas = (
+            initial_weights.sizes.get("replica", 1)
+            if isinstance(initial_weights, xr.Dataset)
+            else 1
+        )
+        weights = given_weights(parts, initial_weights, replicas)
+        if any(diverged(row) for rows in weights for row in rows):
+            raise InputError("initial_weights have diverged, so there is no curve to follow.")
+        arguments["initial_weights"] = [{"digest": digest(start)} for start in weights]
+    with single_threaded_blas:
+        found = theory.findings(
+            Question(**dict(request), initial_weights=weights, per_replica=continued)
+        )
+    optima = {name: _variable(best) for name, best in found.optima.items()}
     labels = {"cycle": request.cycles} if theory.has_curve else {}
-    attrs = provenance("plasticity", "predict", model, request.model_dump(mode="json"))
+    attrs = provenance("plasticity", "predict", model, arguments)
     result = dataset(parts, optima | found.variables, attrs, **labels)
     for message in [best.note for best in found.optima.values() if best.note] + found.doubts:
         warn(result, message)
     return result
+
+
+def _variable(best: BestSize) -> xr.Variable:
+    attrs = {"note": best.note, "layers": best.layers and label_of(tuple(best.layers))}
+    return xr.Variable((), best.synapses, {key: value for key, value in attrs.items() if value})
 
 
 def _of_students(parts: Parts, errors: object) -> object:
@@ -94,17 +137,17 @@ def _of_students(parts: Parts, errors: object) -> object:
 
 def checked_theory(parts: Parts, request: PredictRequest) -> Theory:
     """Return the theory of a model, or refuse a prediction that cannot be made."""
-    if parts.architecture.theory is None:
-        raise InputError(parts.architecture.without_theory)
+    if parts.without_theory is not None:
+        raise InputError(parts.without_theory)
+    assert parts.architecture.theory is not None
     theory, count = THEORIES[parts.architecture.theory](parts), len(parts.students)
     if request.initial_error is not None:
         if not theory.has_curve:
-            raise InputError(
-                "initial_error has no effect: only linear networks have a predicted curve. "
-                "Remove it."
-            )
+            raise InputError(f"initial_error {_NO_CURVE}")
         if len(request.initial_error) not in (1, count):
             raise InputError(f"initial_error must be one number, or {count}: one for each student.")
+    if request.compensation_cosine != 1 and not theory.has_curve:
+        raise InputError(f"compensation_cosine {_NO_CURVE}")
     if request.curvature_ratio is not None and request.curvature_ratio < 0:
         raise InputError(
             f"curvature_ratio = {request.curvature_ratio:g} is negative, and the published optima "
@@ -115,4 +158,6 @@ def checked_theory(parts: Parts, request: PredictRequest) -> Theory:
         f"The theory at {len(request.cycles)} cycles",
         "Give cycles as a shorter list.",
     )
+    inputs = parts.source.ends.inputs * (theory.has_curve and parts.source.own is not None)
+    require_memory(40 * inputs**2, f"The spectrum of {inputs} inputs", "Use fewer of them.")
     return theory

@@ -33,14 +33,16 @@ class Decay:
         """A weight decays where its normal is below this; inf for every weight."""
         return float(ndtri(self.probability))
 
-    def change(self, weights: Array, draws: Array | None) -> Array:
-        """Return what a cycle adds, given a normal for each weight if the decay is `stochastic`."""
-        change = -self.shrink * weights
-        return change if draws is None else change * (draws < self.threshold)
-
     def draw(self, weights: Array, stream: Streams) -> Array:
         """Draw what a cycle adds."""
-        return self.change(weights, normals(stream, weights.size) if self.stochastic else None)
+        draws = normals(stream, weights.size) if self.stochastic else None
+        return decay_of(weights, self.shrink, self.threshold, draws)
+
+
+def decay_of(weights: Array, shrink: float, threshold: float, draws: Array | None) -> Array:
+    """Return what a `Decay` adds, given a normal for each weight if it is stochastic."""
+    change = -shrink * weights
+    return change if draws is None else change * (draws < threshold)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
-"""The learning rules: Raman's three-term rule, and plain gradient descent."""
+"""The learning rules: Raman's three-term rule, gradient descent, and learning by perturbation."""
 
 from __future__ import annotations
 
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from tutee._errors import InputError, brief
 from tutee._kernels.random import Streams, normals
@@ -27,6 +27,12 @@ _ORDERS = {"gradient": 1, "second_order": 2}
 def _below_one(value: float) -> float:
     if value >= 1:
         raise ValueError(f"must be less than 1, not {value:g}.")
+    return value
+
+
+def _above_rounding(value: float) -> float:
+    if value < 1e-10:
+        raise ValueError(f"must be at least 1e-10, not {value:g}: rounding would hide its effect.")
     return value
 
 
@@ -72,6 +78,7 @@ class Rule(Update):
     """
 
     _noises: ClassVar[tuple[str, ...]] = ("nu", "n3")
+    _as_data: ClassVar[tuple[str, ...]] = ("gamma1", "gamma2", "gamma3", "period", "memory")
 
     gamma1: _Strength
     gamma2: _Strength = 0.0
@@ -142,10 +149,10 @@ class Rule(Update):
         return length * nth_order(here, length, self._order).direction
 
     def _step(self, descent: Array, state: Array, noise: Mapping[str, Array], norm: Norm) -> Step:
-        T, rho = self.period, self.memory
-        n2 = rho * norm.unit(state) + math.sqrt(1 - rho**2) * norm.unit(noise["nu"])
+        T, rho, xp = self.period, self.memory, descent.__array_namespace__()
+        n2 = rho * norm.unit(state) + xp.sqrt(1 - rho**2) * norm.unit(noise["nu"])
         irrelevant = T * self.gamma2 * norm.unit(n2)
-        intrinsic = math.sqrt(descent.size * T) * self.gamma3 * norm.unit(noise["n3"])
+        intrinsic = xp.sqrt(descent.size * T) * self.gamma3 * norm.unit(noise["n3"])
         return Step(change=descent + (irrelevant + intrinsic), state=n2)
 
     def _coefficients(self, synapses: int) -> Coefficients:
@@ -165,14 +172,16 @@ class SGD(Update):
     The error is a sum over examples, and so is g: a larger batch takes a longer step.
 
     Args:
-        learning_rate: the factor on the gradient g.
+        learning_rate: the factor on the gradient g. With 0, a model's `own_update` is all.
 
     Examples:
         >>> SGD(learning_rate=0.01).learning_rate
         0.01
     """
 
-    learning_rate: Positive
+    _as_data: ClassVar[tuple[str, ...]] = ("learning_rate",)
+
+    learning_rate: NonNegative
 
     @constructor
     def __init__(self, learning_rate: float) -> None: ...
@@ -184,6 +193,65 @@ class SGD(Update):
 
     def _descent(self, gradient: Array, norm: Norm) -> Array:
         return -self.learning_rate * gradient
+
+    def _coefficients(self, synapses: int) -> Coefficients:
+        return Coefficients(descent=self.learning_rate, normalised=False)
+
+
+class Perturbation(Update):
+    """Gradient descent without the gradient: it is estimated from the effect of one random change.
+
+    With ξ Gaussian and σ the `size`, the estimate by weight is ξ [F(w + σξ) − F(w)]/σ. By node, σξ
+    is added to every unit's summed input, anew for each example. A synapse then multiplies its
+    input by its unit's ξ and by the change in that example's error over σ, and sums over the batch.
+    As σ → 0 both estimates have the mean g, so on average the step is that of `SGD`.
+
+    Args:
+        learning_rate: the factor on the estimate of the gradient.
+        kind: what is perturbed: each "node", or each "weight".
+        size: σ, the standard deviation of the perturbation. It is not kept in the weights.
+
+    Examples:
+        >>> Perturbation(learning_rate=0.001, kind="weight").size
+        0.001
+    """
+
+    _probes: ClassVar[tuple[str, ...]] = ("xi",)
+    _as_data: ClassVar[tuple[str, ...]] = ("learning_rate", "size")
+
+    learning_rate: NonNegative
+    kind: Literal["node", "weight"] = "node"
+    size: Annotated[Positive, AfterValidator(_above_rounding), Field(le=1e12)] = 1e-3
+
+    @constructor
+    def __init__(
+        self, learning_rate: float, kind: Literal["node", "weight"] = "node", size: float = 1e-3
+    ) -> None: ...
+
+    @model_validator(mode="after")
+    def _always_state_the_kind(self) -> Self:
+        """Without it, a table of the given arguments would be read as `SGD`."""
+        self.model_fields_set.add("kind")
+        return self
+
+    @property
+    def period(self) -> float:
+        """The time between two updates, which is one cycle."""
+        return self._period
+
+    def _descent(self, gradient: Array, norm: Norm) -> Array:
+        return -self.learning_rate * gradient
+
+    def _descent_at(self, here: Landscape, norm: Norm, streams: Mapping[str, Streams]) -> Array:
+        network, stream = here.network, streams["xi"]
+        if self.kind == "node":
+            units = sum(network.sizes[k + 1] for k in network.plastic_layers)
+            xi = normals(stream, units, len(here.examples.inputs))
+            return self._descent(here.node_estimate(xi, self.size), norm)
+        xi = normals(stream, network.synapses)
+        moved = here.weights + self.size * network.embed(xi)
+        rise = network.landscape(moved, here.examples, here.masks).error - here.error
+        return self._descent(rise / self.size * xi, norm)
 
     def _coefficients(self, synapses: int) -> Coefficients:
         return Coefficients(descent=self.learning_rate, normalised=False)
@@ -206,7 +274,9 @@ def read_rule(value: object) -> Update:
     if not isinstance(value, Mapping):
         raise ValueError(
             "must be Rule(gamma1=..., gamma2=..., gamma3=...) or SGD(learning_rate=...), "
-            "or a table with the keys of one of them."
+            "or a Perturbation, or a table with the keys of one of them."
         )
+    if value.keys() & {"kind", "size"} and not value.keys() & Rule.model_fields.keys():
+        return Perturbation(**value)
     plain = "learning_rate" in value and not value.keys() & Rule.model_fields.keys()
     return (SGD if plain else Rule)(**value)

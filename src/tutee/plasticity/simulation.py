@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -24,7 +25,7 @@ from tutee.plasticity.results import FINAL_CYCLES, dataset, no_better_than_const
 from tutee.plasticity.tasks import BLOCK_EXAMPLES, task_numbers
 from tutee.plasticity.training import recording
 from tutee.plasticity.training.ensemble import Ensemble
-from tutee.plasticity.training.weights import digest, given_weights
+from tutee.plasticity.training.weights import digest, given_weights, seed_of
 
 
 def simulate(
@@ -54,7 +55,8 @@ def simulate(
             ``{"stop": 5000, "count": 51}``. Cycle 0 is before any update.
         replicas: the number of independent runs of each student.
         seed: it fixes every random number. By default one is drawn, and kept in ``attrs["seed"]``.
-        record: names of diagnostics to add at each recorded cycle, or "all".
+        record: names of diagnostics to add at each recorded cycle, or "all". "weights" keeps the
+            weights there; `final_weights` unpacks them too.
         keep_weights: whether to add the final `weights`; `final_weights` unpacks them.
         initial_weights: a list of matrices for each student, or an earlier result with weights,
             whose seed, and so whose task, is then the default. They replace the model's start
@@ -72,7 +74,9 @@ def simulate(
         `diverged` (network, replica); and `constant_error` (replica). `final_error` is the mean of
         the last 50 cycles. A test set adds `test_error` and `final_test_error`, and `stop_below`
         adds `stopped` and `trained_cycles` (network, replica). Each diagnostic is (network,
-        replica, cycle), and `weights` is (network, replica, synapse).
+        replica, cycle), and `weights` is (network, replica, synapse), or with `cycle` before
+        `synapse` if recorded. Cross-entropy adds `accuracy` and `test_accuracy` like the errors,
+        each with its `final_` mean, and the outputs' classes as JSON in ``attrs["classes"]``.
 
     Examples:
         >>> from tutee.plasticity import Rule
@@ -82,7 +86,7 @@ def simulate(
         (2, 3, 2)
     """
     if seed is None:
-        seed = _seed_of(initial_weights)
+        seed = seed_of(initial_weights)
     request = checked(
         SimulateRequest,
         cycles=cycles,
@@ -95,11 +99,6 @@ def simulate(
         threads=threads,
     )
     return PlasticitySimulation(model, request, initial_weights).run(progress=progress)
-
-
-def _seed_of(initial_weights: object) -> int | None:
-    """Return the seed of the result that is continued, if one is."""
-    return initial_weights.attrs.get("seed") if isinstance(initial_weights, xr.Dataset) else None
 
 
 class PlasticitySimulation(Simulation):
@@ -119,6 +118,8 @@ class PlasticitySimulation(Simulation):
         self._request = request.replace(engine=self._engine.name, record=quantities)
         if request.reduce and request.keep_weights:
             raise InputError("keep_weights needs each replica, which reduce drops. Remove one.")
+        if request.reduce and recording.WEIGHTS in quantities:
+            raise InputError('record = "weights" needs each replica, which reduce drops.')
         numbers = self._numbers_of_a_replica() + self._parts.base_synapses
         super().__init__(request.replicas, numbers, reduce=request.reduce)
         held = len(self.parts()[0]) if request.reduce else request.replicas
@@ -143,6 +144,8 @@ class PlasticitySimulation(Simulation):
         attrs |= self._engine.attributes() | {"examples": source.n_fitted}
         if source.n_test:
             attrs["test_examples"] = source.n_test
+        if source.classes:
+            attrs["classes"] = json.dumps(source.classes)
         labels = {"cycle": request.cycles, "replica": np.array(replicas)}
         return dataset(self._parts, variables, attrs, **labels)
 
@@ -157,15 +160,18 @@ class PlasticitySimulation(Simulation):
             found.append(unlearnt)
         if parts.source.own is not None:
             found += parts.architecture.doubts_about(parts.source.own.targets)
-        if (seed := _seed_of(self._initial_weights)) not in (None, runs.attrs["seed"]):
+        if parts.source.split is not None:
+            found += parts.source.split.doubts
+        if (seed := seed_of(self._initial_weights)) not in (None, runs.attrs["seed"]):
             found.append(f"initial_weights learnt another task. To continue it, set seed={seed}.")
         return found + recording.doubts(parts, runs)
 
     def _numbers_of_a_replica(self) -> int:
         """Return how many numbers one replica gives, at most."""
         parts, request = self._parts, self._request
-        curves = (2 if parts.source.n_test else 1) + len(request.record)
-        weights = max(parts.synapses) if request.keep_weights else 0
+        curves = (2 if parts.source.n_test else 1) * (1 + parts.classifies) + len(request.record)
+        curves += parts.most_weights if recording.WEIGHTS in request.record else 0
+        weights = parts.most_weights if request.keep_weights else 0
         return len(parts.students) * (len(request.cycles) * curves + 8 + weights)
 
     def _require_room_for_result(self, held: int, copies: int) -> None:
@@ -182,10 +188,13 @@ class PlasticitySimulation(Simulation):
         parts, source, record = self._parts, self._parts.source, self._request.record
         examples = source.n_fitted + source.n_test + max(source.batch or 0, BLOCK_EXAMPLES)
         units = max(sum(parts.architecture.network(shape).sizes) for shape in parts.students)
-        if self._engine.tiles_examples and not (record or parts.dropout.active or source.batch):
+        whole = record or parts.dropout.active or parts.rule._reads_landscape or parts.own_update
+        if self._engine.tiles_examples and not (whole or source.batch):
             units = sum(source.ends) + units * 400 // examples  # only the teacher sees all at once
-        searches = parts.rule._reads_landscape or "second_order_curvature" in record
-        vectors, largest = 210 if searches else 12, max(parts.synapses)
+        searches = (
+            parts.three_term and parts.rule._reads_landscape
+        ) or "second_order_curvature" in record
+        vectors, largest = 210 if searches else 12, parts.most_weights
         each = vectors * largest + 6 * examples * units + task_numbers(parts, examples)
         threads = min(thread_count(self._request.threads), len(parts.students) * held)
         require_memory(

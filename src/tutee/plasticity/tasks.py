@@ -37,6 +37,7 @@ class Draw(IntEnum):
     BATCHES = 107
     NOISE = 108
     PROBES = 109
+    OWN_UPDATE = 111
 
 
 class Teacher(NamedTuple):
@@ -50,7 +51,7 @@ class RunStreams(NamedTuple):
     """The random streams of one run. Reading one advances it in place."""
 
     rule: dict[str, Streams]
-    """By the names in the rule's `_noises`."""
+    """By the names in the rule's `_noises` and `_probes`."""
     decay: Streams
     dropout: Streams
 
@@ -90,7 +91,8 @@ class Task:
 
     def _label(self, inputs: Array) -> Examples:
         assert self.teacher is not None
-        return Examples(inputs, self.teacher.network.outputs(self.teacher.weights, inputs))
+        network, weights = self.teacher
+        return Examples(inputs, network.options.loss.response(network.outputs(weights, inputs)))
 
     def _gaussian(self, purpose: Draw, count: int) -> Examples:
         width = self.parts.source.ends.inputs
@@ -116,8 +118,9 @@ class Task:
     def fitted(self) -> Examples:
         """The examples behind `error`."""
         source, small_set = self.parts.source, self.mode == "training_set"
-        if source.own is not None:
-            examples = self._label(source.own.inputs) if self.unrelated else source.own
+        own, _ = source.own_sets(self.seed)
+        if own is not None:
+            examples = self._label(own.inputs) if self.unrelated else own
         elif small_set:
             examples = self._gaussian(Draw.TRAINING_SET, source.n_fitted)
         else:
@@ -133,7 +136,15 @@ class Task:
         source = self.parts.source
         if self.unrelated or not source.n_test:
             return None
-        return source.own_test or self._gaussian(Draw.INPUTS, source.n_test)
+        _, own_test = source.own_sets(self.seed)
+        return own_test or self._gaussian(Draw.INPUTS, source.n_test)
+
+    @property
+    def solution(self) -> Array:
+        """The teacher's weights; or, for own data, the shortest linear map of least squares."""
+        if self.teacher is not None:
+            return self.teacher.weights
+        return np.linalg.lstsq(*self.fitted)[0].T.ravel().astype(float)
 
     @property
     def constant_error(self) -> float:
@@ -170,6 +181,8 @@ class Problem:
     shape: Shape
     salt: int = 0
     """Separates the noise of a run from that of the run that it continues."""
+    solved: bool = False
+    """Whether the run starts at the task's solution."""
 
     @property
     def parts(self) -> Parts:
@@ -187,6 +200,14 @@ class Problem:
     @cached_property
     def norm(self) -> Norm:
         return self.parts.norm(self.network)
+
+    @property
+    def starts_at_rest(self) -> bool:
+        """Whether the first gradient is zero but for rounding, which ĝ would make a whole step."""
+        parts, source = self.parts, self.parts.source
+        exact = source.teacher is not None or self.task.batch is None
+        disturbed = parts.dropout.active or source.label_noise > 0
+        return self.solved and parts.three_term is not None and exact and not disturbed
 
     def view(self, examples: Examples) -> Examples:
         """Return the task's examples as this student receives them."""
@@ -214,7 +235,7 @@ class Problem:
 
     def streams(self) -> RunStreams:
         """Return the run's streams, at their start. Their order is part of every seed's meaning."""
-        task, names = self.task, self.parts.rule._noises
+        task, names = self.task, (*self.parts.rule._noises, *self.parts.rule._probes)
         key = (Draw.NOISE, task.replica, task.unrelated, self.salt, *self.shape)
         first, second, decay, dropout, *more = seed_streams(
             task.seed, key, 0, max(4, len(names) + 2)
@@ -227,4 +248,4 @@ def task_numbers(parts: Parts, examples: int) -> int:
     source = parts.source
     teacher = source.teacher or parts.architecture.network(parts.base or source.ends)
     growth = parts.architecture.growth_numbers([parts.lineage(each) for each in parts.students])
-    return 6 * examples * sum(teacher.sizes) + 3 * teacher.synapses + growth
+    return 6 * examples * sum(teacher.sizes) + 3 * teacher.size + growth

@@ -63,6 +63,10 @@ class Update(Settings):
 
     _noises: ClassVar[tuple[str, ...]] = ()
     """A name for each of the rule's random streams. Each gives `_step` a new Gaussian vector."""
+    _probes: ClassVar[tuple[str, ...]] = ()
+    """Further streams, which only `_descent_at` reads."""
+    _as_data: ClassVar[tuple[str, ...]] = ()
+    """Constants that JAX may trace, so that another value needs no new program. Not inherited."""
 
     @abstractmethod
     def _descent(self, gradient: Array, norm: Norm) -> Array:

@@ -14,17 +14,29 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.typing import ColorType
+from numpy.polynomial import Polynomial
 
-from tutee._ensembles import has, mean_and_se, replica_count
+from tutee._ensembles import has, mean_and_se, over_replicas, replica_count
 from tutee._errors import InputError, suggest
+from tutee._padding import one_point
 from tutee._ranges import spread
 from tutee._settings import Arguments, Array
+from tutee.plasticity.measures.optimum import Optimum
 from tutee.plasticity.results import LONG_NAMES, OPTIMA
 from tutee.plasticity.training.recording import QUANTITIES
 from tutee.plots import style
 from tutee.plots.given import either
 
-__all__ = ["curves", "diagnostic", "expansion", "figure", "noise", "sizes"]
+__all__ = [
+    "best_size",
+    "compensation",
+    "curves",
+    "diagnostic",
+    "expansion",
+    "figure",
+    "noise",
+    "sizes",
+]
 
 Means: TypeAlias = Iterable[xr.DataArray]
 """A mean over replicas, then its standard error."""
@@ -135,7 +147,7 @@ def curves(
     Args:
         theory: the result of `plasticity.predict`, or None.
         runs: the result of `plasticity.simulate` for the same model, or None.
-        name: "error" or "test_error".
+        name: "error", "test_error", "accuracy" or "test_accuracy".
         ax: where to draw; by default pyplot's current axes.
 
     Returns:
@@ -170,7 +182,8 @@ def curves(
         _warn_of_divergence(ax, runs)
     ax.set(xlabel="learning cycle", ylabel=_long_name(given, name).replace("F", "$F$"))
     ax.margins(x=0)
-    log_scale(ax, mean.values)
+    if "accuracy" not in name:
+        log_scale(ax, mean.values)
     _student_legend(ax, given.sizes["network"])
     return ax
 
@@ -254,6 +267,87 @@ def sizes(
         cycles = f" after {runs.cycle.values[-1]} cycles" if runs is not None else " once settled"
         ax.set_ylabel("error $F$" + cycles)
         log_scale(ax, np.concatenate(shown))
+    _size_axis(ax)
+    style.legend(ax)
+    return ax
+
+
+def best_size(found: Optimum | Result, *, ax: Axes | None = None) -> Axes:
+    """Draw the errors that a search measured, with its fit and its answer.
+
+    Args:
+        found: the result of `plasticity.find_best_size`, or the group ``best_size`` of a file's.
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> rule, students = {"gamma1": 0.2, "gamma2": 0.6, "gamma3": 0.1}, [[4, 2], [40, 20]]
+        >>> model = plasticity.Model(network="linear", teacher=[4, 2], students=students, rule=rule)
+        >>> found = plasticity.find_best_size(model, cycles=200, seed=1)
+        >>> best_size(found, ax=Figure().subplots()).get_xscale()
+        'log'
+    """
+    given = found.runs if isinstance(found, Optimum) else found
+    runs = None if given is None else one_point(given, LONG_NAMES, "found")
+    if runs is None or "best_synapses" not in runs:
+        raise InputError("found must be the result of plasticity.find_best_size.")
+    ax = style.axes_or_current(ax)
+    if "typical_error" not in runs:
+        ax.text(0.5, 0.5, "too many sizes diverged", ha="center", transform=ax.transAxes)
+        return ax
+    tested = runs.attrs["of"] == "final_test_error"
+    errors = runs[runs.attrs["of"]].clip(np.finfo(float).tiny)
+    logs = errors.copy(data=np.log(errors.values))
+    level = logs.mean("network")  # what all sizes of a replica share does not blur their order
+    mean, error = over_replicas(logs - level + level.mean())
+    typical = mean.copy(data=np.exp(mean.values))
+    points(ax, (typical, typical * error), f"geometric mean of {replica_count(runs)} runs ± s.e.")
+    x = np.log(runs.synapses.values)
+    fine, cubic = np.linspace(x[0], x[-1]), Polynomial.fit(x, np.log(runs.typical_error.values), 3)
+    ax.plot(np.exp(fine), np.exp(cubic(fine)), color=style.BLACK, linewidth=1, label="cubic fit")
+    if np.isfinite(size := runs.best_synapses.item()):
+        text = f"best: {runs.best_layers.item()}, $N$ = {size:.0f}; 95% interval"
+        ax.axvspan(
+            *runs.best_interval.values, color=style.BLUE, alpha=0.18, linewidth=0, label=text
+        )
+    else:
+        side = runs["look"].item()
+        ax.plot([], [], " ", label="no minimum" + f": look at {side} sizes" * bool(side))
+    ax.set_ylabel(f"{'test ' * tested}error $F$ after {runs.attrs['cycles']} cycles")
+    log_scale(ax, typical.values)
+    style.legend(ax)
+    return ax
+
+
+def compensation(theory: Result, *, ax: Axes | None = None) -> Axes:
+    """Draw each student's best ratio of compensation to fluctuation against its size.
+
+    Args:
+        theory: the result of `plasticity.predict` for linear networks.
+        ax: where to draw; by default pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from tutee import plasticity
+        >>> rule, students = {"gamma1": 0.1, "gamma2": 0.5, "gamma3": 0.05}, [[8, 4], [16, 8]]
+        >>> model = plasticity.Model(network="linear", teacher=[8, 4], students=students, rule=rule)
+        >>> compensation(plasticity.predict(model), ax=Figure().subplots()).get_ylabel()
+        'best compensation / fluctuation'
+    """
+    _, _, theory = _either(theory, None, "optimal_ratio")
+    ax, theory = style.axes_or_current(ax), theory.sortby("synapses")
+    ratio, trusted = theory.optimal_ratio, theory.compensation_trusted.astype(bool)
+    ax.plot(ratio.synapses, ratio.where(trusted), "o-", color=style.BLUE, label="theory")
+    if not trusted.all():
+        hollow: Arguments = {"color": style.BLUE, "fillstyle": "none", "label": "not trusted"}
+        ax.plot(ratio.synapses, ratio.where(~trusted), "o", **hollow)
+    ax.axhline(1, linestyle=":", color=style.GREY, label="as large as the fluctuation")
+    ax.set(ylabel="best compensation / fluctuation", ylim=(0, 1.15 * max(1, ratio.max().item())))
     _size_axis(ax)
     style.legend(ax)
     return ax
@@ -380,15 +474,19 @@ def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> A
     return ax
 
 
-def figure(theory: Result | None, runs: Result | None = None) -> Figure:
+def figure(
+    theory: Result | None, runs: Result | None = None, *, best_size: Optimum | Result | None = None
+) -> Figure:
     """Return the figure that ``tutee run`` draws.
 
     Args:
         theory: the result of `plasticity.predict`, or None.
         runs: the result of `plasticity.simulate` for the same model, or None.
+        best_size: the result of `plasticity.find_best_size`, which then comes first.
 
     Returns:
-        A figure with the `curves`, the `sizes`, and a panel for each recorded `diagnostic`.
+        A figure with the `curves` of errors and accuracies, the `sizes`, and a panel for each
+        recorded `diagnostic`. Runs that start at the solution add their best `compensation`.
 
     Examples:
         >>> from tutee import plasticity
@@ -399,14 +497,32 @@ def figure(theory: Result | None, runs: Result | None = None) -> Figure:
         >>> len(figure(None, runs).axes)
         2
     """
+    if theory is None and runs is None and best_size is not None:
+        whole, (ax,) = style.grid(1)
+        _draw_search(best_size, ax=ax)
+        return whole
     theory, runs, first = _either(theory, runs, "synapses")
     given = first if runs is None else runs
-    errors = [name for name in ("error", "test_error") if has(given, name)]
+    names = ("error", "test_error", "test_accuracy" if has(given, "test_error") else "accuracy")
+    errors = [name for name in names if has(given, name)]
     recorded = [name for name in QUANTITIES if has(given, name)]
-    whole, axes = style.grid(len(errors) + 1 + len(recorded))
+    held = theory is not None and "optimal_ratio" in theory and _starts_solved(theory)
+    whole, axes = style.grid((best_size is not None) + len(errors) + 1 + held + len(recorded))
+    if best_size is not None:
+        _draw_search(best_size, ax=axes.pop(0))
     for name in errors:
         curves(theory, runs, name=name, ax=axes.pop(0))
     sizes(theory, runs, ax=axes.pop(0))
+    if held:
+        compensation(first, ax=axes.pop(0))
     for name in recorded:
         diagnostic(given, name, ax=axes.pop(0))
     return whole
+
+
+_draw_search = best_size  # `figure` has an argument of that name, as a file's result has a group
+
+
+def _starts_solved(theory: xr.Dataset) -> bool:
+    above = theory.initial_error - theory.minimum_error
+    return bool((above <= 1e-9 * theory.steady_error).all() and (theory.optimal_ratio > 0).any())

@@ -15,6 +15,8 @@ table { border-collapse: collapse; margin: 0.5rem 0 1rem; overflow-wrap: normal;
 th, td { padding: 0.3rem 0.8rem; text-align: left; vertical-align: top;
          border-bottom: 1px solid #ddd }
 pre { background: #f4f4f4; padding: 0.8rem; overflow-x: auto; font-size: 0.85rem }
+blockquote { font-size: 1.15rem; margin: 1rem 0; padding: 0.6rem 1rem; background: #e8f2f8;
+             border-left: 4px solid #0072b2 }
 ul { background: #fdf3dc; border-left: 4px solid #e69f00; padding: 0.6rem 1rem 0.6rem 2rem }
 """
 
@@ -33,6 +35,9 @@ class Report:
 
     def paragraph(self, text: str) -> None:
         self._add("p", text)
+
+    def lead(self, text: str) -> None:
+        self._add("blockquote", text)
 
     def code(self, text: str) -> None:
         self._add("pre", text)

@@ -1,32 +1,38 @@
 """The table ``[run]`` of noisy plasticity, and what it computes."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 import xarray as xr
-from pydantic import Field, PlainSerializer
+from pydantic import Field, PlainSerializer, StrictBool
 
 from tutee import plasticity
 from tutee._ensembles import MOST_REPLICAS, has, mean_and_se
 from tutee._errors import InputError
 from tutee._results import warn
-from tutee._settings import Array, Number, SomeSettings, Whole, checked
+from tutee._settings import Arguments, Array, Number, SomeSettings, Whole, checked
 from tutee.experiments.families import Family, Groups
-from tutee.plasticity.arguments import InitialErrors, PredictRequest, SimulateRequest
+from tutee.experiments.store import user_path
+from tutee.plasticity.arguments import Cosine, InitialErrors, PredictRequest, SimulateRequest
+from tutee.plasticity.measures.best_size import SearchRequest, SizeSearch
 from tutee.plasticity.measures.optimum import NEEDS_REPLICAS
 from tutee.plasticity.model import parts_of
 from tutee.plasticity.networks.vectors import Pytree
 from tutee.plasticity.prediction import checked_theory
 from tutee.plasticity.results import LONG_NAMES
 from tutee.plasticity.simulation import PlasticitySimulation
-from tutee.plasticity.theory.linear_curves import Starts
+from tutee.plasticity.tables.sheet import CsvFile
+from tutee.plasticity.theory.starts import with_moments
 from tutee.plasticity.training.weights import describe, given_weights
 
-_THEORY_KEYS = ("initial_error", "curvature_ratio")
-_SIMULATION_KEYS = ("record", "keep_weights", "engine", "reduce", "initial_weights")
+_THEORY_KEYS = ("initial_error", "curvature_ratio", "compensation_cosine")
+_SIMULATION_KEYS = ("record", "keep_weights", "engine", "reduce")
+_SEARCH_BYTES = 2**15
 _STAND_INS = 128  # for the starts of a reduced ensemble
-_SETTLED = 0.05  # the predicted curve ends this close to its steady error
+_SETTLED = 0.08  # the predicted curve, which lacks the correction of order 1/d, ends this close
 
 
 class Run(SimulateRequest):
@@ -34,26 +40,29 @@ class Run(SimulateRequest):
 
     replicas: Annotated[Whole, Field(le=MOST_REPLICAS)] = 1
     initial_weights: Annotated[Pytree, PlainSerializer(describe, when_used="json")] = None
+    find_best_size: StrictBool = False
     theory: Literal["finite", "none"] | None = None
     initial_error: InitialErrors | None = None
     curvature_ratio: Number | None = None
+    compensation_cosine: Cosine = 1.0
 
     def wants_theory(self, model: plasticity.Model) -> bool:
         if self.theory is not None:
             return self.theory != "none"
         parts = parts_of(model)
-        return parts.three_term is not None and parts.architecture.theory is not None
+        return parts.three_term is not None and parts.without_theory is None
 
     def check_groups(self, model: plasticity.Model) -> None:
         """Refuse a run that asks for nothing, or that has keys of a group that it leaves out."""
         theory = self.wants_theory(model)
-        if not theory and not self.replicas:
+        if not (theory or self.replicas or self.find_best_size):
             raise InputError("With no theory, replicas = 0 leaves nothing to do. Raise replicas.")
         for group, wanted, keys in (
             ("simulation", self.replicas > 0, _SIMULATION_KEYS),
             ("theory", theory, _THEORY_KEYS),
         ):
-            if not wanted and (idle := sorted(self.model_fields_set & set(keys))):
+            used = {"engine"} if self.find_best_size else set()
+            if not wanted and (idle := sorted(self.model_fields_set & set(keys) - used)):
                 raise InputError(f"{idle[0]} has no effect without the {group}. Remove it.")
 
     def request(self, kind: type[SomeSettings]) -> SomeSettings:
@@ -68,15 +77,27 @@ def _simulation(model: plasticity.Model, run: Run) -> PlasticitySimulation | Non
     return PlasticitySimulation(model, request, run.initial_weights, copies=2)  # storing copies it
 
 
+def _search(model: plasticity.Model, run: Run) -> SizeSearch:
+    if run.initial_weights is not None:
+        raise InputError("find_best_size chooses its own students. Remove initial_weights.")
+    shared = {"seed": run.seed, "engine": run.engine, "threads": run.threads}
+    return SizeSearch(model, checked(SearchRequest, cycles=int(run.cycles[-1]), **shared))
+
+
 def _check(model: plasticity.Model, run: Run) -> float:
     run.check_groups(model)
     parts, size = parts_of(model), 0.0
     if simulation := _simulation(model, run):
-        if run.initial_weights is not None:
-            given_weights(parts, run.initial_weights, run.replicas)
         size += simulation.result_bytes
+    if run.find_best_size:
+        _search(model, run)
+        size += _SEARCH_BYTES
+    if run.initial_weights is not None:
+        given_weights(parts, run.initial_weights, max(run.replicas, 1))
     if run.wants_theory(model):
-        checked_theory(parts, run.request(PredictRequest))
+        has_curve = checked_theory(parts, run.request(PredictRequest)).has_curve
+        if run.initial_weights is not None and not (run.replicas or has_curve):
+            raise InputError("initial_weights has no effect without the simulation. Remove it.")
         size += 8.0 * len(parts.students) * (len(run.cycles) + 3)
     return size
 
@@ -85,9 +106,15 @@ def _compute(model: plasticity.Model, run: Run, runs: xr.Dataset | None = None) 
     groups = {}
     if simulation := _simulation(model, run):
         runs = simulation.run() if runs is None else simulation.finish(runs)
-        groups["simulation"] = _with_optimum(runs)
+        groups["simulation"] = runs if run.find_best_size else _with_optimum(runs)
     if run.wants_theory(model):
         groups = {"theory": _prediction(model, run, groups.get("simulation")), **groups}
+    if run.find_best_size:
+        best = _search(model, run).run()
+        assert best.runs is not None
+        groups["best_size"] = best.runs
+        if best.caveats:
+            warn(best.runs, f"The best size is in doubt. {best.caveats}")
     return groups
 
 
@@ -98,9 +125,9 @@ def _prediction(model: plasticity.Model, run: Run, runs: xr.Dataset | None) -> x
     if has_curve and runs is not None and starts is None:
         simulated = _initial_errors(runs)
         starts = simulated if np.isfinite(simulated).all() else None
-    theory = plasticity.predict(
-        model, cycles=request.cycles, initial_error=starts, curvature_ratio=request.curvature_ratio
-    )
+    weights = run.initial_weights if has_curve else None
+    arguments: Arguments = dict(request) | {"initial_error": starts, "initial_weights": weights}
+    theory = plasticity.predict(model, **arguments)
     if has_curve and runs is not None:
         last = theory.error.isel(cycle=-1)
         if (moving := theory.trusted & (abs(last / theory.steady_error - 1) > _SETTLED)).any():
@@ -116,9 +143,9 @@ def _initial_errors(runs: xr.Dataset) -> Array:
     """Return each student's errors at cycle 0; if reduced, values with their mean and spread."""
     if "initial_error" in runs:
         return runs.initial_error.values
-    variance = np.nan_to_num(runs.initial_error_std.values) ** 2  # one replica has none
+    deviation = np.nan_to_num(runs.initial_error_std.values)  # one replica has none
     with np.errstate(all="ignore"):
-        return Starts(runs.initial_error_mean.values, variance).quantiles(_STAND_INS)
+        return with_moments(runs.initial_error_mean.values, deviation, _STAND_INS)
 
 
 def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
@@ -142,6 +169,8 @@ def _with_optimum(runs: xr.Dataset) -> xr.Dataset:
 def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """Return the final errors over the students' N; if two tie, over N with the layer sizes."""
     theory, runs = groups.get("theory"), groups.get("simulation")
+    if theory is None and runs is None:
+        return _outcome_of_search(groups["best_size"])
     students = groups["theory" if runs is None else "simulation"]
     sizes, found = students.synapses.values, {}
     if theory is not None and "steady_error" in theory:
@@ -166,10 +195,30 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     )
 
 
+def _outcome_of_search(found: xr.Dataset) -> xr.Dataset:
+    if "typical_error" not in found:  # all but a few sizes diverged
+        found = xr.Dataset({"typical_error": ("network", [np.inf])}, {"synapses": ("network", [0])})
+    return xr.Dataset(
+        {"simulated": ("synapses", found.typical_error.values, {"long_name": "typical, fitted"})},
+        {"synapses": ("synapses", found.synapses.values, {"long_name": "synapses N"})},
+        {"quantity": "final error"},
+    )
+
+
+def _load_files(key: str, value: object, folder: Path) -> object:
+    """Read a table once, so that an edit during a sweep cannot give a point another's key."""
+    if key == "data" and isinstance(value, Mapping):
+        return {name: _load_files(f"data.{name}", each, folder) for name, each in value.items()}
+    if key == "data.source" and isinstance(value, str | os.PathLike):
+        return CsvFile.read(folder / user_path(value))
+    return value
+
+
 FAMILY = Family(
     model=plasticity.Model,
     run=Run,
     data_keys=("inputs", "targets", "test_inputs", "test_targets"),
+    load_files=_load_files,
     check=_check,
     simulation=_simulation,
     compute=_compute,

@@ -9,6 +9,8 @@ from tutee._ensembles import has, mean_and_se, replica_count
 from tutee.experiments.families import Table
 from tutee.plasticity.results import FINAL_CYCLES, OPTIMA
 
+_RELAXATIONS = 3  # a shorter run has not reached its steady state
+
 
 def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
     """Return the first recorded cycle at which each error is half its start or less."""
@@ -74,22 +76,62 @@ def _errors_table(curve: xr.Dataset | None, runs: xr.Dataset | None) -> Table:
             columns[heading] = (measured | predicted)[heading]
     if has(given, "test_error"):
         columns["final test error"] = _plus_minus(given, "final_test_error")
+    for name in ("accuracy", "test_accuracy"):
+        if has(given, name):
+            shares = _mean(given, f"final_{name}").values
+            columns[name.replace("_", " ")] = ["-" if np.isnan(x) else f"{x:.1%}" for x in shares]
     return Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))
 
 
+def _compensation_table(theory: xr.Dataset) -> Table:
+    names = ("optimal_gamma1", "optimal_ratio", "least_error")
+    rows = [
+        (
+            each.layers.item(),
+            *(
+                f"{each[name].item():.4g}" if each.compensation_trusted else "not trusted"
+                for name in names
+            ),
+        )
+        for each in (theory.isel(network=index) for index in range(theory.sizes["network"]))
+    ]
+    header = ("student", "best gamma1", "compensation / fluctuation", "steady error there")
+    return Table("The descent that holds the lowest error, by theory", header, rows)
+
+
+def _best_sizes(theory: xr.Dataset | None, runs: xr.Dataset | None) -> list[tuple[str, ...]]:
+    best: list[tuple[str, ...]] = [] if runs is None else [("measured", runs.attrs["optimum"])]
+    if theory is None:
+        return best
+    for name, source in OPTIMA.items():
+        if name in theory:
+            size, layers = theory[name].item(), theory[name].attrs.get("layers")
+            answer = f"N = {size:.0f}" + (f", or {layers}" if layers else "")
+            best.append((source, "larger is always better" if np.isinf(size) else answer))
+    if "relaxation_cycles" in theory and theory.trusted.all():
+        last = theory.isel(cycle=-1)
+        if 0 < last.cycle < _RELAXATIONS * theory.relaxation_cycles.max():
+            lowest = last.isel(network=last.error.values.argmin())
+            answer = f"N = {lowest.synapses.item()}, or {lowest.layers.item()}, of these students"
+            best.append((f"the curves at cycle {last.cycle.item()}", answer))
+    return best
+
+
+def headline(groups: Mapping[str, xr.Dataset]) -> str:
+    """Return the answer with which a report begins, if the file asked a question."""
+    return groups["best_size"].attrs["optimum"] if "best_size" in groups else ""
+
+
 def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
-    """Return each student's speed and final error, and the best size."""
+    """Return each student's speed and final error, the best size and the best descent."""
     theory, runs = groups.get("theory"), groups.get("simulation")
     curve = theory if theory is not None and "error" in theory else None
-    best: list[tuple[str, ...]] = [] if runs is None else [("measured", runs.attrs["optimum"])]
-    for name, source in OPTIMA.items():
-        if theory is not None and name in theory:
-            size = theory[name].item()
-            best.append(
-                (source, "larger is always better" if np.isinf(size) else f"N = {size:.0f}")
-            )
-    errors = [] if curve is None and runs is None else [_errors_table(curve, runs)]
-    return [*errors, Table("Best size", ("source", "answer"), best)]
+    found = [] if curve is None and runs is None else [_errors_table(curve, runs)]
+    if best := _best_sizes(theory, None if "best_size" in groups else runs):
+        found.append(Table("Best size", ("source", "answer"), best))
+    if curve is not None and "optimal_gamma1" in curve and curve.compensation_trusted.any():
+        found.append(_compensation_table(curve))
+    return found
 
 
 def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
@@ -105,4 +147,8 @@ def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     if "measured_interval" in runs:
         found["low"] = runs.measured_interval.isel(end=0).assign_attrs(long_name="95% from")
         found["high"] = runs.measured_interval.isel(end=1).assign_attrs(long_name="to")
+    if (search := groups.get("best_size")) is not None:
+        found["simulated"] = search.best_synapses.assign_attrs(long_name="measured")
+        found["low"] = search.best_interval.isel(end=0).assign_attrs(long_name="95% from")
+        found["high"] = search.best_interval.isel(end=1).assign_attrs(long_name="to")
     return xr.Dataset(found, attrs={"quantity": "best size N", "infinite": "larger is better"})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Annotated, NamedTuple
 
@@ -17,6 +17,7 @@ from tutee.plasticity.directions.nth_order import NthOrder, nth_order
 from tutee.plasticity.directions.second_order import SecondOrder, second_order
 from tutee.plasticity.networks.base import Landscape
 from tutee.plasticity.networks.catalogue import NetworkName
+from tutee.plasticity.networks.losses import Loss, LossName
 from tutee.plasticity.networks.vectors import Pytree, unit
 from tutee.plasticity.rules import HIGHEST_ORDER, Rule, three_term
 from tutee.plasticity.updates import Update
@@ -68,7 +69,7 @@ class Diagnosis:
 
     @property
     def error(self) -> float:
-        """F = Σ‖y − y*‖², a sum over the examples without a half."""
+        """F, the loss summed over the examples: by default Σ‖y − y*‖², without a half."""
         return self._landscape.error
 
     @property
@@ -121,7 +122,8 @@ class Diagnosis:
     def rate(self, update: Pytree, *, period: float = 1.0) -> float:
         """Return the learning rate k = (F(w) − F(w + Δw))/(T F(w)) that an update achieves."""
         here = self._landscape
-        there = here.network.landscape(here.weights + self._flat(update, "update"), here.examples)
+        change = here.network.embed(self._flat(update, "update"))
+        there = here.network.landscape(here.weights + change, here.examples)
         return _ratio(here.error - there.error, _Arguments(period=period).period * here.error)
 
     def predicted_rate(self, update: Pytree, *, period: float = 1.0) -> float:
@@ -205,18 +207,22 @@ def diagnose(
     targets: ArrayLike,
     *,
     network: NetworkName | Callable[..., Pytree] = "sigmoid",
+    loss: LossName | Loss = "square",
     first_bias: bool = False,
+    frozen: int | Sequence[int] = (),
     readout: ArrayLike | None = None,
 ) -> Diagnosis:
     """Return the error at the given weights, with its derivatives and what follows from them.
 
     Args:
-        weights: one matrix for each layer, [output][input]. Every sigmoid layer but the first
+        weights: one matrix for each layer, [output][input]. Every layer but the first
             has a last column for the bias, whose input is −1.
         inputs: one example in each row.
         targets: their outputs, one row for each.
-        network: "linear", "sigmoid", or your own JAX function ``network(weights, input)``, whose
-            weights may be any pytree.
+        network: "linear", "sigmoid", "relu", "tanh", or your own JAX function
+            ``network(weights, input)``, whose weights may be any pytree.
+        loss: "square" or "cross_entropy", for which `targets` may be one column of classes.
+        frozen: layers that are left out of N, and of every vector and derivative.
         first_bias: whether the first layer has a bias column too.
         readout: D, for the projected error Σ‖DᵀWu − y*‖² of a lifted linear network.
 
@@ -228,9 +234,11 @@ def diagnose(
         Diagnosis(error=1, gradient_norm=2, gradient_curvature=2, hessian_trace=10)
     """
     if callable(network):
-        if first_bias or readout is not None:
-            raise InputError("first_bias and readout are for the built-in networks. Remove them.")
-        examples = checked(OwnPoint, inputs=inputs, targets=targets)
+        if first_bias or readout is not None or np.size(frozen):
+            raise InputError(
+                "frozen, first_bias and readout are for the built-in networks. Remove them."
+            )
+        examples = checked(OwnPoint, inputs=inputs, targets=targets, loss=loss)
         return Diagnosis(examples.landscape(network, weights))
     point = checked(
         Point,
@@ -240,5 +248,7 @@ def diagnose(
         network=network,
         first_bias=first_bias,
         readout=readout,
+        loss=loss,
+        frozen=frozen,
     )
     return Diagnosis(point.landscape())

@@ -42,7 +42,8 @@ def expand(
 ) -> Expanded:
     """Grow a network to the given layer sizes without changing its error.
 
-    Sigmoid layers are padded with zeros. A linear network is lifted, with its examples, by random
+    Sigmoid layers are padded with zeros. New ReLU and tanh units get random incoming weights, and
+    outgoing weights of zero. A linear network is lifted, with its examples, by random
     B and D of orthonormal columns (eq. S.13): W → DWBᵀ, u → Bu, y* → Dy*.
 
     Args:
@@ -50,9 +51,9 @@ def expand(
         inputs: one example in each row.
         targets: their outputs, one row for each.
         sizes: the new layer sizes, from input to output. None may be smaller than before.
-        network: "linear" or "sigmoid".
+        network: "linear", "sigmoid", "relu" or "tanh".
         first_bias: whether the first layer has a bias column too.
-        seed: it fixes B and D.
+        seed: it fixes B and D, or the new weights.
 
     Returns:
         The new `weights`, with the `inputs` and `targets` as the larger network receives them.

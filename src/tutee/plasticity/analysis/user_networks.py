@@ -8,52 +8,48 @@ import numpy as np
 
 from tutee._errors import InputError
 from tutee._labels import EXAMPLES, Axes
-from tutee._settings import Data, Matrix, Settings, Targets
+from tutee._settings import Array, Matrix, Settings, Targets
+from tutee.plasticity.checks import check_frozen
+from tutee.plasticity.model import Frozen, LossField
 from tutee.plasticity.networks.base import Landscape, Network, NetworkOptions
 from tutee.plasticity.networks.catalogue import NetworkName, built_in
-from tutee.plasticity.networks.examples import Examples, check_examples, check_outputs
-from tutee.plasticity.networks.matrices import Layers, MatrixArchitecture
+from tutee.plasticity.networks.classes import probabilities
+from tutee.plasticity.networks.examples import Examples, Inputs, check_examples, check_outputs
+from tutee.plasticity.networks.losses import Loss, loss_of
+from tutee.plasticity.networks.matrices import Layers, MatrixArchitecture, MatrixNetwork
 from tutee.plasticity.networks.vectors import WEIGHT_BOUND, Pytree, join
 from tutee.plasticity.optional_jax import require_jax
 
 
-class Point(Settings):
-    """The matrices of a built-in network, with its examples."""
+def _as_scored(targets: Array, loss: Loss, outputs: int) -> Array:
+    """Return the targets. Classes are in sorted order, or count from 0 if some do not occur."""
+    if not loss.classifies:
+        return targets
+    present = np.unique(targets)
+    classes = present if len(present) == outputs else np.arange(float(outputs))
+    if targets.shape[1] == 1 and not np.isin(present, classes).all():
+        raise InputError(f"targets must hold classes from 0 to {outputs - 1}, one for each output.")
+    return probabilities(targets, classes, "targets")
+
+
+class Fed(Settings):
+    """The matrices of a built-in network, with its inputs."""
 
     _axes: ClassVar[Axes] = EXAMPLES
 
     weights: Layers
-    inputs: Data
-    targets: Targets
+    inputs: Inputs
     network: NetworkName
     first_bias: bool = False
-    readout: Matrix | None = None
+    loss: LossField = "square"
+    frozen: Frozen = ()
 
     @cached_property
     def architecture(self) -> MatrixArchitecture:
-        return built_in(self.network, NetworkOptions(first_bias=self.first_bias))
+        options = NetworkOptions(loss_of(self.loss), first_bias=self.first_bias, frozen=self.frozen)
+        return built_in(self.network, options)
 
-    def landscape(self) -> Landscape:
-        """Return the error around this point, or refuse shapes that do not fit together."""
-        check_examples(self.inputs, self.targets)
-        network = self._network()
-        outputs = network.ends.outputs
-        if (D := self.readout) is not None:
-            fits = self.architecture.lifts_task and len(D) == outputs
-            if not fits or not np.allclose(D.T @ D, np.eye(D.shape[1])):
-                raise InputError(
-                    "readout must have orthonormal columns, and a row for each output of a "
-                    "linear network."
-                )
-            network, outputs = network.with_readout(D), D.shape[1]
-        if self.targets.shape[1] != outputs:
-            raise InputError(
-                f"targets has {self.targets.shape[1]} columns. Give it {outputs}: "
-                "one for each output of the network."
-            )
-        return network.landscape(join(self.weights), Examples(self.inputs, self.targets))
-
-    def _network(self) -> Network:
+    def checked_network(self) -> MatrixNetwork:
         """Return the network that has a unit for each row of the matrices."""
         self.architecture.check_depth(len(self.weights))
         sizes = (self.inputs.shape[1], *(len(layer) for layer in self.weights))
@@ -70,7 +66,36 @@ class Point(Settings):
                     f"weights[{k}] has {layer.shape[1]} columns. Give it {columns}: "
                     f"one for each of {source}{bias}."
                 )
+        check_frozen(network)
         return network
+
+
+class Point(Fed):
+    """The same with targets."""
+
+    targets: Targets
+    readout: Matrix | None = None
+
+    def landscape(self) -> Landscape:
+        """Return the error around this point, or refuse shapes that do not fit together."""
+        check_examples(self.inputs, self.targets)
+        network: Network = self.checked_network()
+        outputs = network.ends.outputs
+        if (D := self.readout) is not None:
+            fits = self.architecture.lifts_task and len(D) == outputs
+            if not fits or not np.allclose(D.T @ D, np.eye(D.shape[1])):
+                raise InputError(
+                    "readout must have orthonormal columns, and a row for each output of a "
+                    "linear network."
+                )
+            network, outputs = network.with_readout(D), D.shape[1]
+        targets = _as_scored(self.targets, network.options.loss, outputs)
+        if targets.shape[1] != outputs:
+            raise InputError(
+                f"targets has {targets.shape[1]} columns. Give it {outputs}: "
+                "one for each output of the network."
+            )
+        return network.landscape(join(self.weights), Examples(self.inputs, targets))
 
 
 class OwnPoint(Settings):
@@ -78,8 +103,9 @@ class OwnPoint(Settings):
 
     _axes: ClassVar[Axes] = EXAMPLES
 
-    inputs: Data
+    inputs: Inputs
     targets: Targets
+    loss: LossField = "square"
 
     def landscape(self, function: Callable[..., Pytree], weights: Pytree) -> Landscape:
         """Return the error of the function around these weights."""
@@ -87,8 +113,10 @@ class OwnPoint(Settings):
         require_jax("A function as network")
         from tutee.plasticity.networks.own import own_network
 
-        examples = Examples(self.inputs, self.targets)
-        network = own_network(function, weights, "weights", examples.ends.inputs, NetworkOptions())
+        options = NetworkOptions(loss_of(self.loss))
+        network = own_network(function, weights, "weights", self.inputs.shape[1], options)
+        targets = _as_scored(self.targets, options.loss, network.ends.outputs)
+        examples = Examples(self.inputs, targets)
         check_outputs("network(weights, input)", network.ends.outputs, examples.ends.outputs)
         if network.drawn_by is not None:
             raise InputError("weights must be a pytree of arrays, not a function. Call it first.")

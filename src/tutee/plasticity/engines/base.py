@@ -16,11 +16,14 @@ BATCH_WIDTH = 8
 
 
 class Errors(NamedTuple):
-    """The two errors at some cycles."""
+    """The errors and accuracies at some cycles."""
 
     fitted: Array
     test: Array
     """Zero if there is no test set."""
+    accuracy: Array
+    test_accuracy: Array
+    """Both are zero unless the loss classifies."""
 
 
 class Start(NamedTuple):
@@ -33,9 +36,14 @@ class Start(NamedTuple):
 class Trainer(Protocol):
     """One student of one replica inside an engine."""
 
-    weights: Array
     stretch: int
     """How many cycles take at most about 0.1 s."""
+
+    @property
+    def weights(self) -> Array: ...
+
+    def shift(self, change: Array) -> None:
+        """Add to the N plastic weights."""
 
     def load(self, block: Examples) -> None:
         """Take the batches of the coming cycles. Without any, each cycle has the whole set."""

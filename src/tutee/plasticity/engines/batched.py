@@ -5,7 +5,8 @@ read. A batch always has the same width, and a replica the same lane in it, so t
 depends on which other replicas are run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -20,8 +21,9 @@ from tutee.plasticity.engines.base import BATCH_WIDTH, Errors, Start
 from tutee.plasticity.networks.autodiff import Data, Program, Traced, compiled, error
 from tutee.plasticity.networks.base import Masks, Network
 from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.losses import accuracy
 from tutee.plasticity.networks.vectors import WEIGHT_BOUND, diverged
-from tutee.plasticity.regularisers import Decay
+from tutee.plasticity.regularisers import decay_of
 from tutee.plasticity.tasks import Problem
 from tutee.plasticity.updates import Norm, Update
 
@@ -34,8 +36,24 @@ class _Formulae(NamedTuple):
 
     network: Network
     rule: Update
+    """With ones in place of its constants that are in `_Numbers`."""
     norm: Norm
-    decay: Decay
+
+
+class _Numbers(NamedTuple):
+    """The constants that a program takes as data."""
+
+    rule: dict[str, float]
+    shrink: float
+    decay_threshold: float
+
+
+def _with_constants(rule: Update, constants: Mapping[str, Traced]) -> Update:
+    """Return a copy of a rule with other constants, which are not checked."""
+    changed = copy(rule)
+    for key, value in constants.items():
+        changed._fill(key, value)
+    return changed
 
 
 class _Sets(NamedTuple):
@@ -54,6 +72,8 @@ class _Feed(NamedTuple):
     masks: Masks
     descent: Array | None
     """For a rule that reads the landscape, which it does on the processor."""
+    gain: Array
+    """On the descent: 1, or 0 where the gradient is known to be zero."""
 
 
 class _Progress(NamedTuple):
@@ -74,6 +94,7 @@ def _program(formulae: _Formulae) -> Program:
 
 def _advance(
     formulae: _Formulae,
+    numbers: _Numbers,
     weights: Traced,
     state: Traced,
     sets: _Sets,
@@ -83,7 +104,8 @@ def _advance(
     cutoff: Traced,
 ) -> _Progress:
     """Do for every lane what `Trainer.advance` describes, for the first `count` cycles."""
-    rule, norm, F = formulae.rule, formulae.norm, partial(error, formulae.network)
+    network, norm, F = formulae.network, formulae.norm, partial(error, formulae.network)
+    rule, classifies = _with_constants(formulae.rule, numbers.rule), network.options.loss.classifies
     learns_on_fitted = feed.batch is None and feed.masks is None
 
     def update(w: Traced, state: Traced, fitted: Data, now: _Feed) -> tuple[Traced, Traced, Traced]:
@@ -91,24 +113,32 @@ def _advance(
         batch = now.batch or fitted
         data = Data(batch.inputs, batch.targets, now.masks, fitted.readout)
         value, gradient = jax.value_and_grad(F)(w, data)
+        gradient = network.plastic(gradient)
         descent = rule._descent(gradient, norm) if now.descent is None else now.descent
-        change, state = rule._step(descent, state, now.noise, norm)
-        return value, w + (change + formulae.decay.change(w, now.decay)), state
+        change, state = rule._step(now.gain * descent, state, now.noise, norm)
+        decay = decay_of(network.plastic(w), numbers.shrink, numbers.decay_threshold, now.decay)
+        return value, w + network.embed(change + decay), state
 
-    def measure(needed: Traced, w: Traced, data: Data | None) -> Traced:
+    def correct(w: Traced, data: Data) -> Traced:
+        outputs = network.with_readout(data.readout).outputs(w, data.inputs)
+        return accuracy(outputs, data.targets).astype(float)
+
+    def measure(what: Traced, needed: Traced, w: Traced, data: Data | None) -> Traced:
         blank = jnp.zeros(len(w))
-        if data is None:
+        if data is None or (what is correct and not classifies):
             return blank
-        return jax.lax.cond(needed, lambda: jax.vmap(F)(w, data), lambda: blank)
+        return jax.lax.cond(needed, lambda: jax.vmap(what)(w, data), lambda: blank)
 
     def cycle(t: Traced, so_far: _Progress) -> _Progress:
         w, now = so_far.weights, jax.tree.map(lambda x: x[:, t], feed)
         alive = so_far.alive & (jnp.sum(w * w, axis=1) <= WEIGHT_BOUND**2)
         value, moved, state = jax.vmap(update)(w, so_far.state, sets.fitted, now)
         if not learns_on_fitted:
-            value = measure(wanted[t] | (cutoff > 0), w, sets.fitted)
+            value = measure(F, wanted[t] | (cutoff > 0), w, sets.fitted)
         stopping = alive & (value < cutoff)
-        found = Errors(value, measure(wanted[t] | stopping.any(), w, sets.test))
+        due = wanted[t] | stopping.any()
+        accuracies = (measure(correct, due, w, data) for data in sets)
+        found = Errors(value, measure(F, due, w, sets.test), *accuracies)
         alive &= ~stopping
         return _Progress(
             weights=jnp.where(alive[:, None], moved, w),
@@ -120,7 +150,7 @@ def _advance(
 
     blank: Traced = jnp.zeros((BATCH_WIDTH, len(wanted)))
     alive, done = jnp.ones(BATCH_WIDTH, bool), jnp.zeros(BATCH_WIDTH, int)
-    start = _Progress(weights, state, alive, done, Errors(blank, blank))
+    start = _Progress(weights, state, alive, done, Errors(blank, blank, blank, blank))
     return jax.lax.fori_loop(0, count, cycle, start)
 
 
@@ -151,11 +181,15 @@ class _Batch:
     def __init__(self, starts: Sequence[Start]) -> None:
         first = starts[0].problem
         parts, network = first.parts, first.network.with_readout(None)
-        self._program = _program(_Formulae(network, parts.rule, first.norm, parts.decay))
+        as_data = vars(type(parts.rule)).get("_as_data", ())
+        rule = _with_constants(parts.rule, dict.fromkeys(as_data, 1.0))
+        constants = {key: getattr(parts.rule, key) for key in as_data}
+        numbers = _Numbers(constants, parts.decay.shrink, parts.decay.threshold)
+        self._program = partial(_program(_Formulae(network, rule, first.norm)), numbers)
         self._problems = {_lane_of(start.problem): start.problem for start in starts}
         self._streams = {lane: problem.streams() for lane, problem in self._problems.items()}
         used = list(self._problems)
-        self.weights = np.full((BATCH_WIDTH, network.synapses), np.nan)
+        self.weights = np.full((BATCH_WIDTH, network.size), np.nan)
         self.weights[used] = [start.weights for start in starts]
         states = [parts.rule._initial_state(network.synapses, self._streams[i].rule) for i in used]
         self._state = np.zeros((BATCH_WIDTH, *np.shape(states[0])))
@@ -183,7 +217,7 @@ class _Batch:
         found: _Progress = self._program(
             self.weights, self._state, self._sets, feed, padded, count, float(cutoff)
         )
-        self.weights, self._state = found.weights, found.state
+        self.weights, self._state = found.weights.copy(), found.state
         self.done, self.errors = found.done, found.errors
         self.steps += 1
 
@@ -214,10 +248,11 @@ class _Batch:
             descent = parts.rule._descent_at(here, problem.norm, streams.rule)[None]
         return _Feed(
             batch=batch,
-            noise={name: vectors(stream) for name, stream in streams.rule.items()},
+            noise={name: vectors(streams.rule[name]) for name in parts.rule._noises},
             decay=vectors(streams.decay) if parts.decay.stochastic else None,
             masks=masks,
             descent=descent,
+            gain=np.append(self.steps > 0 or not problem.starts_at_rest, np.ones(count - 1)),
         )
 
 
@@ -227,6 +262,11 @@ class _Lane:
     def __init__(self, batch: _Batch, start: Start) -> None:
         self._batch, self._lane, self._steps = batch, _lane_of(start.problem), 0
         self.weights, self.stretch = start.weights, batch.stretch
+        self._network = start.problem.network
+
+    def shift(self, change: Array) -> None:
+        self.weights = self.weights + self._network.embed(change)
+        self._batch.weights[self._lane] = self.weights
 
     def load(self, block: Examples) -> None:
         self._batch.blocks[self._lane] = block

@@ -7,12 +7,12 @@ from tutee.plasticity.engines.base import BATCH_WIDTH, Engine, EngineName, Start
 from tutee.plasticity.engines.compiled.trainer import CompiledTrainer
 from tutee.plasticity.engines.plain import PlainTrainer
 from tutee.plasticity.optional_jax import require_jax
-from tutee.plasticity.options import OWN_DATA, OWN_NETWORK, SHAPES_AND_SETS, THREE_TERM
+from tutee.plasticity.options import OWN_DATA, OWN_NETWORK, SHAPES_AND_SETS, STARTS, THREE_TERM
 from tutee.plasticity.parts import Parts
 
 _EVERY_ENGINE = SHAPES_AND_SETS.plus(
     *OWN_DATA,
-    *("batch", "label_noise", "stop_below", 'start = "independent"'),
+    *("batch", "label_noise", "stop_below", *STARTS, "frozen", "own_update"),
     *("weight_decay", "decay_probability", "input_dropout", "hidden_dropout"),
     *('norm = "layer_sum"', 'noise_mix = "authors"'),
 )
@@ -34,7 +34,9 @@ def _jax_attributes() -> dict[str, str]:
 COMPILED = Engine(
     name="compiled",
     scope=_EVERY_ENGINE.plus(
-        'network = "linear"', 'network = "sigmoid"', *THREE_TERM, 'rule = "SGD"'
+        *('network = "linear"', 'network = "sigmoid"', 'network = "relu"', 'network = "tanh"'),
+        *(*THREE_TERM, 'rule = "SGD"', 'rule = "Perturbation"', "rule.kind", "rule.size"),
+        'loss = "cross_entropy"',
     ),
     trainers=lambda starts: [CompiledTrainer(*start) for start in starts],
     tiles_examples=True,

@@ -9,6 +9,7 @@ from tutee._kernels.random import normals
 from tutee._settings import Array, Flags
 from tutee.plasticity.engines.base import Errors
 from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.networks.losses import accuracy
 from tutee.plasticity.networks.vectors import diverged
 from tutee.plasticity.tasks import Problem
 
@@ -21,8 +22,14 @@ class PlainTrainer:
     def __init__(self, problem: Problem, weights: Array) -> None:
         self.weights = weights.copy()
         self._problem, self._streams = problem, problem.streams()
-        self._state = problem.parts.rule._initial_state(weights.size, self._streams.rule)
+        self._state = problem.parts.rule._initial_state(
+            problem.network.synapses, self._streams.rule
+        )
         self._block: Examples | None = None
+        self._at_rest = problem.starts_at_rest
+
+    def shift(self, change: Array) -> None:
+        self.weights += self._problem.network.embed(change)
 
     def load(self, block: Examples) -> None:
         self._block = block
@@ -30,9 +37,9 @@ class PlainTrainer:
     def advance(self, first: int, wanted: Flags, errors: Errors, cutoff: float) -> int:
         for t in range(len(wanted)):
             if wanted[t] or cutoff:
-                errors.fitted[t] = self._error(self._problem.fitted)
+                errors.fitted[t], errors.accuracy[t] = self._measure(self._problem.fitted)
                 if self._problem.test is not None:
-                    errors.test[t] = self._error(self._problem.test)
+                    errors.test[t], errors.test_accuracy[t] = self._measure(self._problem.test)
                 if errors.fitted[t] < cutoff:
                     return t
             with np.errstate(over="ignore", invalid="ignore"):
@@ -41,8 +48,12 @@ class PlainTrainer:
                 return t + 1
         return len(wanted)
 
-    def _error(self, examples: Examples) -> float:
-        return self._problem.network.landscape(self.weights, examples).error
+    def _measure(self, examples: Examples) -> tuple[float, float]:
+        """Return the error and the accuracy."""
+        network, targets = self._problem.network, examples.targets
+        outputs = network.outputs(self.weights, examples.inputs)
+        correct = accuracy(outputs, targets) if self._problem.parts.classifies else 0
+        return float(network.score(outputs, targets)), float(correct)
 
     def _batch(self, index: int) -> Examples:
         size = self._problem.task.batch
@@ -58,6 +69,8 @@ class PlainTrainer:
             masks = parts.dropout.masks(network, len(batch.inputs), streams.dropout)
         here = network.landscape(self.weights, batch, masks)
         descent = parts.rule._descent_at(here, norm, streams.rule)
-        noise = {name: normals(stream, network.synapses) for name, stream in streams.rule.items()}
+        if self._at_rest:
+            descent, self._at_rest = np.zeros_like(descent), False
+        noise = {name: normals(streams.rule[name], network.synapses) for name in parts.rule._noises}
         change, self._state = parts.rule._step(descent, self._state, noise, norm)
-        self.weights += change + parts.decay.draw(self.weights, streams.decay)
+        self.shift(change + parts.decay.draw(network.plastic(self.weights), streams.decay))

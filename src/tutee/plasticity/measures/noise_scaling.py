@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Literal, TypeAlias
+from functools import cache
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -13,18 +14,16 @@ from scipy.special import stdtrit
 from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._kernels.pool import Job, run_jobs
+from tutee._kernels.random import normals
 from tutee._progress import Progress
 from tutee._results import provenance, warn
 from tutee._settings import Array, Count, Settings, Whole
 from tutee.plasticity.model import Model, parts_of
-from tutee.plasticity.networks.examples import Examples
-from tutee.plasticity.networks.vectors import Pytree
+from tutee.plasticity.own_updates import FunctionUpdate, UpdateFunction
 from tutee.plasticity.parts import Parts
 from tutee.plasticity.results import dataset
 from tutee.plasticity.simulation import simulate
 from tutee.plasticity.tasks import Draw, Problem, Task
-
-Source: TypeAlias = Callable[[Pytree, Array, Array, np.random.Generator], Pytree]
 
 _MIDWAY = 0.25  # between the exponents of γ2 and γ3
 
@@ -36,7 +35,7 @@ class _Request(Settings):
 
 def noise_scaling(
     model: Model,
-    source: Literal["dropout", "decay"] | Source,
+    source: Literal["dropout", "decay", "rule", "own_update"] | UpdateFunction,
     *,
     cycles: int,
     replicas: int = 8,
@@ -52,7 +51,9 @@ def noise_scaling(
     Args:
         model: a model with students of at least two sizes.
         source: "dropout" is the model's task-relevant update with its dropout minus that without,
-            on the same batch. "decay" is its decay term. Your own source is called as
+            on the same batch. "decay" is its decay term, and "own_update" that term. "rule" is the
+            rule's update minus its step along the exact gradient of F: the noise of perturbation,
+            of batches, and of γ2 and γ3. Your own source is called as
             ``source(weights, inputs, targets, generator)``, with one matrix for each layer and a
             batch, and returns ε as such matrices or as a flat vector. For an `OwnModel` the
             weights and ε are pytrees like the student's parameters.
@@ -93,7 +94,7 @@ def noise_scaling(
 
     def probe(index: int, replica: int) -> Job:
         problem = Problem(Task(parts, runs.attrs["seed"], replica), parts.students[index])
-        weights = runs.weights.values[index, replica, : problem.network.synapses]
+        weights = runs.weights.values[index, replica, : problem.network.size]
         total, draw = 0.0, _sampler(problem, weights, source)
         for _ in range(request.probes):
             total += float(np.linalg.norm(draw()))
@@ -128,15 +129,20 @@ def _check_source(parts: Parts, source: object) -> None:
         raise InputError("students must have at least two sizes to show a scaling. Add one.")
     if callable(source):
         return
-    if source not in ("dropout", "decay"):
-        raise InputError(f'source must be "dropout", "decay" or a function, not {source!r}.')
+    if source not in ("dropout", "decay", "rule", "own_update"):
+        raise InputError(
+            'source must be "dropout", "decay", "rule", "own_update" or a function, '
+            f"not {source!r}."
+        )
+    if source == "own_update" and parts.own_update is None:
+        raise InputError('source = "own_update" needs a model with own_update. Set it.')
     if source == "dropout" and not parts.dropout.active:
         raise InputError('source = "dropout" needs input_dropout or hidden_dropout. Set one.')
     if source == "decay" and not parts.decay.rate:
         raise InputError('source = "decay" needs weight_decay. Set it.')
 
 
-def _sampler(problem: Problem, weights: Array, source: str | Source) -> Callable[[], Array]:
+def _sampler(problem: Problem, weights: Array, source: str | UpdateFunction) -> Callable[[], Array]:
     """Return a function that draws one ε at these weights."""
     task, network, parts = problem.task, problem.network, problem.parts
     stream = task.stream(Draw.PROBES, *problem.shape)
@@ -151,19 +157,31 @@ def _sampler(problem: Problem, weights: Array, source: str | Source) -> Callable
         with_dropout = parts.rule._descent_at(dropped, problem.norm, rule_streams)
         return with_dropout - parts.rule._descent_at(whole, problem.norm, same_noise)
 
-    def own() -> Array:
-        assert callable(source)
-        batch = Examples(*(array.copy() for array in next(batches)))
-        value = source(network.arrange(weights.copy()), *batch, generator)
-        try:
-            return network.flatten_returned(value)
-        except ValueError as error:
-            wanted = f"source must return {weights.size} finite numbers, one per weight"
-            raise InputError(f"{wanted}. Its result {error}") from None
+    def rule() -> Array:
+        descent = parts.rule._descent_at(
+            network.landscape(weights, next(batches)), problem.norm, rule_streams
+        )
+        noise = {name: normals(rule_streams[name], network.synapses) for name in parts.rule._noises}
+        state = parts.rule._initial_state(network.synapses, rule_streams)
+        return parts.rule._step(descent, state, noise, problem.norm).change - exact_step()
 
-    if callable(source):
-        return own
-    return dropout if source == "dropout" else lambda: parts.decay.draw(weights, stream)
+    @cache
+    def exact_step() -> Array:
+        """For a batch of the model's size."""
+        share = (task.batch or parts.source.n_fitted) / parts.source.n_fitted
+        gradient = share * network.landscape(weights, problem.fitted).gradient
+        return parts.rule._descent(gradient, problem.norm)
+
+    def own() -> Array:
+        update = FunctionUpdate(source, "source") if callable(source) else parts.own_update
+        assert update is not None
+        return update.change(network, weights, next(batches), generator)
+
+    def decay() -> Array:
+        return parts.decay.draw(network.plastic(weights), stream)
+
+    samplers = {"dropout": dropout, "decay": decay, "rule": rule, "own_update": own}
+    return own if callable(source) else samplers[source]
 
 
 def _mean_interval(values: Array) -> tuple[float, float, float]:

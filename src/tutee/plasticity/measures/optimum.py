@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,11 +17,11 @@ from tutee._errors import InputError
 from tutee._settings import Arguments, Array, Count, Flags, Positive, Settings, Whole
 from tutee.plasticity.networks.catalogue import BUILT_IN, built_in
 from tutee.plasticity.results import no_better_than_constant, unpacked
-from tutee.plasticity.theory.linear import proportional
+from tutee.plasticity.theory.minima import proportional
 
 NEEDS_REPLICAS = "The best size and its interval need the single replicas, which reduce drops."
 
-_CURVE_OF = {"final_error": "error", "final_test_error": "test_error"}
+CURVE_OF = {"final_error": "error", "final_test_error": "test_error"}
 _LEAST_REPLICAS = 4
 _MOVING = 0.05  # of the error
 _MISFIT = 0.05  # of the mean error, on top of three standard errors
@@ -31,15 +31,21 @@ _MISFIT = 0.05  # of the mean error, on top of three standard errors
 class Optimum:
     """The measured best size. Printing it gives `statement`.
 
-    `synapses` and `interval` are None where the sizes tried show no minimum.
+    `synapses`, `layers` and `interval` are None where the sizes tried show no minimum.
     """
 
     statement: str
     synapses: float | None = None
     interval: tuple[float, float] | None = None
-    method: Literal["fit", "parabola"] | None = None
+    method: Literal["fit", "parabola", "cubic"] | None = None
     caveats: str = ""
     """The sentences of `statement` that put a minimum in doubt."""
+    layers: tuple[int, ...] | None = None
+    """The nearest shape; for `measure_optimum`, among the students that were run."""
+    look: Literal["smaller", "larger"] | None = None
+    """Without a minimum, the side on which the error is lowest, if there is one."""
+    runs: xr.Dataset | None = field(default=None, compare=False, repr=False)
+    """What `find_best_size` simulated, with the answer as variables."""
 
     @property
     def found(self) -> bool:
@@ -104,7 +110,7 @@ def measure_optimum(
         raise InputError(f"runs is reduced. {NEEDS_REPLICAS} Simulate without reduce.")
     if of not in runs or set(runs[of].dims) != {"network", "replica"}:
         raise InputError(f'of = "{of}" must be in runs, with the dimensions network and replica.')
-    curve, unlearnt = _CURVE_OF[of], no_better_than_constant(runs)
+    curve, unlearnt = CURVE_OF[of], no_better_than_constant(runs)
     runs = runs[[name for name in (of, curve) if name in runs]].sortby("synapses")
     errors = runs[of].transpose("replica", "network").values
     sizes = runs.synapses.values.astype(int)
@@ -117,15 +123,17 @@ def measure_optimum(
             f"and {_LEAST_REPLICAS} replicas.{aside}"
         )
     means = errors.mean(axis=0)
-    aside += _still_falling(runs.get(curve), finite)
+    aside += still_falling(runs.get(curve), finite)
     if method != "fit" and not _dips(errors, request.confidence):
         lowest = sizes[means.argmin()]
         where = {sizes[0]: "the smallest", sizes[-1]: "the largest"}.get(lowest)
+        look: Literal["smaller", "larger"] = "smaller" if lowest == sizes[0] else "larger"
         if unlearnt:
             return Optimum(f"The sizes tried show no minimum. {unlearnt}{aside}")
-        where = where or "but not significantly below both ends"
+        said = where or "but not significantly below both ends"
         return Optimum(
-            f"The sizes tried show no minimum: the error is lowest at N = {lowest}, {where}.{aside}"
+            f"The sizes tried show no minimum: the error is lowest at N = {lowest}, {said}.{aside}",
+            look=look if where else None,
         )
     fits = _describes(sizes, errors) and sizes[0] <= _fit_optimum(sizes, means) <= sizes[-1]
     if method == "fit" and not fits:
@@ -136,13 +144,18 @@ def measure_optimum(
     locate = _fit_optimum if chosen == "fit" else _vertex
     best, (low, high) = locate(sizes, means), _interval(locate, sizes, errors, request)
     assumed = ", if √F = α/√N + β√N" if chosen == "fit" else ""
+    layers = None
+    if "layers" in runs.coords:
+        layers = tuple(json.loads(runs.layers.values[finite][abs(np.log(sizes / best)).argmin()]))
+    nearest = f" The nearest student is {list(layers)}." if layers else ""
     return Optimum(
         f"The error is lowest at N = {best:.0f} "
-        f"({100 * confidence:g}% interval {low:.0f} to {high:.0f}{assumed}).{aside}",
+        f"({100 * confidence:g}% interval {low:.0f} to {high:.0f}{assumed}).{nearest}{aside}",
         best,
         (low, high),
         chosen,
         aside.strip(),
+        layers,
     )
 
 
@@ -153,7 +166,7 @@ def _has_linear_form(runs: xr.Dataset, settings: Arguments) -> bool:
     return linear and proportional(map(json.loads, runs.layers.values))
 
 
-def _still_falling(curves: xr.DataArray | None, kept: Flags) -> str:
+def still_falling(curves: xr.DataArray | None, kept: Flags) -> str:
     """Return a sentence if some student's error has clearly fallen over the run's last third."""
     if curves is None or "cycle" not in curves.dims:
         return ""

@@ -58,6 +58,7 @@ class Derivatives:
     """The compiled derivatives of one network's error. Each takes the weights and `Data` first."""
 
     def __init__(self, network: Network) -> None:
+        self._network = network
         F = self._error = partial(error, network)
 
         def product(w: Traced, data: Data, v: Traced) -> Traced:
@@ -96,7 +97,7 @@ class Derivatives:
 
         def change(w: Traced, data: Data, step: Traced) -> Traced:
             def along(t: Traced) -> tuple[Traced, ...]:
-                return (self._error(w + t * step, data),)
+                return (self._error(w + t * self._network.embed(step), data),)
 
             series: Callable[[Traced], Traced] = along
             for _ in range(order):
@@ -106,15 +107,13 @@ class Derivatives:
         return compiled(jax.value_and_grad(change, argnums=2))
 
 
-_of_built_in = lru_cache(32)(Derivatives)  # networks of one shape and with equal options are equal
+derivatives_of = lru_cache(64)(Derivatives)
+"""Networks that compute the same are equal, and share their compiled derivatives."""
 
 
 def taylor(here: Landscape, order: int) -> Callable[[Array], tuple[float, Array]]:
     """Return the Taylor polynomial of F(w + Δw) − F(w), with its gradient, as a function of Δw."""
-    if isinstance(here, AutomaticLandscape):
-        derivatives = here.derivatives
-    else:
-        derivatives = _of_built_in(here.network.with_readout(None))
+    derivatives = derivatives_of(here.network.with_readout(None))
     data = Data(*here.examples, readout=here.network.readout)
     return partial(derivatives.taylor(order), here.weights, data)
 

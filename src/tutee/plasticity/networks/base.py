@@ -41,6 +41,7 @@ class NetworkOptions:
     first_bias: bool = False
     linear_weights: Literal["uniform", "gaussian"] = "uniform"
     lift_error: Literal["full", "projected"] = "full"
+    frozen: tuple[int, ...] = ()
 
     @property
     def error_factor(self) -> float:
@@ -71,9 +72,42 @@ class Network(ABC):
         return [0, *accumulate(map(math.prod, self.shapes))]
 
     @property
-    def synapses(self) -> int:
-        """N, the number of weights."""
+    def size(self) -> int:
+        """The length of the flat vector of weights, frozen ones included."""
         return self.bounds[-1]
+
+    @cached_property
+    def plastic_layers(self) -> list[int]:
+        """Which of the arrays are not frozen."""
+        count, frozen = len(self.shapes), self.options.frozen
+        return [k for k in range(count) if k not in frozen and k - count not in frozen]
+
+    @cached_property
+    def plastic_bounds(self) -> list[int]:
+        """The same as `bounds`, for a vector that leaves out the frozen layers."""
+        return [0, *accumulate(math.prod(self.shapes[k]) for k in self.plastic_layers)]
+
+    @property
+    def synapses(self) -> int:
+        """N, the number of weights that can change. Gradients and updates have this length."""
+        return self.plastic_bounds[-1]
+
+    def plastic(self, weights: Array) -> Array:
+        """Return the N entries that are not frozen. The vector may be JAX's."""
+        if self.synapses == self.size:
+            return weights
+        pieces = [weights[self.bounds[k] : self.bounds[k + 1]] for k in self.plastic_layers]
+        return weights.__array_namespace__().concat(pieces)
+
+    def embed(self, change: Array) -> Array:
+        """Undo `plastic`, with zeros for the frozen layers. The vector may be JAX's."""
+        if self.synapses == self.size:
+            return change
+        xp = change.__array_namespace__()
+        pieces = [xp.zeros(math.prod(shape)) for shape in self.shapes]
+        for k, span in zip(self.plastic_layers, pairwise(self.plastic_bounds), strict=True):
+            pieces[k] = change[slice(*span)]
+        return xp.concat(pieces)
 
     @property
     def readout(self) -> Array | None:
@@ -100,7 +134,7 @@ class Network(ABC):
 
     @abstractmethod
     def flatten(self, value: Pytree) -> Array:
-        """Return a vector that is given flat or in that form, or raise `ValueError`."""
+        """Return the N entries of a vector that is flat or in that form, or raise `ValueError`."""
 
     def flatten_returned(self, value: Pytree) -> Array:
         """Do the same for what a user's function returns, whose form may be looser."""
@@ -165,6 +199,14 @@ class Landscape(ABC):
     def hessian_trace(self) -> float:
         """Tr H."""
 
+    def node_estimate(self, normals: Array, size: float) -> Array:
+        """Estimate g from how each example's error changes when noise enters the plastic units.
+
+        `normals` is (unit, example), and is added to the summed inputs with the factor `size`.
+        Only the networks of an architecture that `has_nodes` are asked.
+        """
+        raise NotImplementedError
+
     def curvature(self, vector: Array) -> float:
         """Return vᵀHv."""
         return float(vector @ self.hessian_product(vector))
@@ -216,6 +258,8 @@ class Architecture(ABC):
     theory: str | None = None
     """The key of its theory in `prediction.THEORIES`."""
     needs_jax: ClassVar[bool] = False
+    has_nodes: ClassVar[bool] = False
+    """Whether its networks are layers of units, which can be perturbed."""
     lifts_task: ClassVar[bool] = False
     """Whether a student may have more inputs or outputs than the task, and sees it embedded."""
     own_options: ClassVar[tuple[str, ...]] = ()
@@ -229,7 +273,7 @@ class Architecture(ABC):
     @property
     def without_theory(self) -> str:
         """What `predict` says if there is no `theory`."""
-        return f'predict has no formulas for network = "{self.name}". Use measure_optimum.'
+        return f'predict has no formulas for network = "{self.name}". Use find_best_size.'
 
     @abstractmethod
     def network(self, shape: Shape) -> Network:

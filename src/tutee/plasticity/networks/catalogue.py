@@ -8,13 +8,15 @@ from tutee.plasticity.networks.base import NetworkOptions
 from tutee.plasticity.networks.layered import Layered
 from tutee.plasticity.networks.linear import Linear
 from tutee.plasticity.networks.matrices import MatrixArchitecture
-from tutee.plasticity.networks.units import Sigmoid
+from tutee.plasticity.networks.units import Identity, ReLU, Sigmoid, Tanh
 
-NetworkName: TypeAlias = Literal["linear", "sigmoid"]
+NetworkName: TypeAlias = Literal["linear", "sigmoid", "relu", "tanh"]
 
 BUILT_IN: dict[str, Callable[[NetworkOptions], MatrixArchitecture]] = {
     "linear": Linear,
     "sigmoid": partial(Layered, name="sigmoid", hidden=Sigmoid(), last=Sigmoid(), theory="sigmoid"),
+    "relu": partial(Layered, name="relu", hidden=ReLU(), last=Identity(), theory=None),
+    "tanh": partial(Layered, name="tanh", hidden=Tanh(), last=Identity(), theory=None),
 }
 
 

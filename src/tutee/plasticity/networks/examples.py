@@ -1,13 +1,30 @@
 """Examples: inputs and their targets, one example in each row."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from tutee._errors import InputError
-from tutee._settings import Array, Indices
+from tutee._settings import Array, Data, Indices
 
 _LARGEST_DATUM = 1e12
+
+
+def _flattened(value: object) -> object:
+    """Make each image, or other array, one row."""
+    if isinstance(value, list | tuple) and value and np.array(value[0], dtype=object).ndim > 1:
+        try:
+            value = np.asarray(value)
+        except ValueError:
+            raise ValueError("holds images of different shapes. Give them all one.") from None
+    if isinstance(value, np.ndarray) and value.ndim > 2 and value.size:
+        return value.reshape(len(value), -1)
+    return value
+
+
+Inputs = Annotated[Data, BeforeValidator(_flattened)]
+"""The field for inputs, with one example in each row or in each array along the first axis."""
 
 
 class Ends(NamedTuple):

@@ -1,4 +1,4 @@
-"""Networks of any depth with nonlinear units. They grow by padding hidden layers with zeros.
+"""Networks of any depth with nonlinear units. They grow by units that send nothing on.
 
 For layer k: x is its input (with the −1), z = Wx, h = σ(z) and δ = ∂F/∂z, one row per example.
 """
@@ -27,8 +27,9 @@ from tutee.plasticity.networks.matrices import (
     MatrixArchitecture,
     MatrixLandscape,
     MatrixNetwork,
+    Shifts,
 )
-from tutee.plasticity.networks.units import Unit
+from tutee.plasticity.networks.units import Identity, Unit
 from tutee.plasticity.networks.vectors import join
 
 _TRACE_ENTRIES = 2**21  # entries of per-example matrices held at once
@@ -41,14 +42,21 @@ class LayeredNetwork(MatrixNetwork):
     units: tuple[Unit, ...]
     """The unit of each layer."""
 
-    def forward(self, weights: Array, inputs: Array, masks: Masks = None) -> Activity:
+    @property
+    def gains(self) -> list[float]:
+        return [unit.gain for unit in self.units]
+
+    def forward(
+        self, weights: Array, inputs: Array, masks: Masks = None, shifts: Shifts = None
+    ) -> Activity:
         activity = Activity([], [])
         h, xp = inputs, weights.__array_namespace__()
         for k, (matrix, unit) in enumerate(zip(self.split(weights), self.units, strict=True)):
             x = h if masks is None else h * masks[k]
             if self.has_bias(k):
                 x = xp.hstack([x, xp.full((len(x), 1), -1.0)])
-            h = unit.value(x @ matrix.T)
+            z = x @ matrix.T
+            h = unit.value(z + shifts[k] if shifts and k in shifts else z)
             activity.fed.append(x)
             activity.outputs.append(h)
         return activity
@@ -105,6 +113,7 @@ class LayeredLandscape(MatrixLandscape):
 
     def hessian_product(self, vector: Array) -> Array:
         """Return Hv, by differentiating backpropagation along v (Pearlmutter, 1994)."""
+        vector = self.network.embed(vector)
         dz, directions = self._changes(vector), self.network.split(vector)
         parts = []
         # The derivative of ∂F/∂h along v, first of the outputs and then of each layer below.
@@ -116,7 +125,7 @@ class LayeredLandscape(MatrixLandscape):
                 part[:, :-1] += self._deltas[k].T @ (self._slopes[k - 1] * dz[k - 1])
                 back = d_delta @ self._layers[k][:, :-1] + self._deltas[k] @ directions[k][:, :-1]
             parts.append(part)
-        return join(reversed(parts))
+        return self.network.plastic(join(reversed(parts)))
 
     @cached_property
     def hessian_trace(self) -> float:
@@ -142,7 +151,8 @@ class LayeredLandscape(MatrixLandscape):
                 M = C * (slope[:, :, None] * slope[:, None, :])
                 diagonal = np.einsum("uii->ui", M)  # a view
                 diagonal += bend
-            trace += float(np.vecdot(x, x) @ diagonal.sum(axis=1))
+            if k in self.network.plastic_layers:
+                trace += float(np.vecdot(x, x) @ diagonal.sum(axis=1))
             A = self._layers[k][:, :-1]
             if k == 1:  # of the first layer, only the diagonal is needed
                 C = M @ A**2 if M.ndim == 2 else ((M @ A) * A).sum(axis=1)
@@ -152,17 +162,26 @@ class LayeredLandscape(MatrixLandscape):
 
 
 class Padding(Growth):
-    """New hidden units have weights of zero, in and out. Bias columns stay last."""
+    """New hidden units send nothing to the old ones. Bias columns stay last.
 
-    def __init__(self, kind: "Layered", lineage: Lineage) -> None:
-        self._kind, self._base = kind, lineage.base
+    Their incoming weights are zero too, as in the paper, wherever they can learn from there.
+    Those of ReLU and tanh units, and of a frozen layer, would stay zero and so are random.
+    """
+
+    network: LayeredNetwork
+
+    def __init__(self, kind: "Layered", lineage: Lineage, generators: KeyedGenerators) -> None:
+        self._kind, self._base, self._generators = kind, lineage.base, generators
         self.network = kind.network(lineage.student)
 
     def expand(self, base_weights: Array, examples: Examples) -> Array:
         assert self._base is not None
-        base, padded = self._kind.network(self._base), np.zeros(self.network.synapses)
-        pairs = zip(base.split(base_weights), self.network.split(padded), strict=True)
+        base, network = self._kind.network(self._base), self.network
+        padded = network.draw(self._generators(*network.sizes))
+        pairs = zip(base.split(base_weights), network.split(padded), strict=True)
         for k, (old, new) in enumerate(pairs):
+            blank = network.units[k].learns_from_zero and k in network.plastic_layers
+            new[: len(new if blank else old)] = 0
             new[: len(old), : base.sizes[k]] = old[:, : base.sizes[k]]
             if base.has_bias(k):
                 new[: len(old), -1] = old[:, -1]
@@ -179,14 +198,15 @@ class Layered(MatrixArchitecture):
         self, options: NetworkOptions, *, name: str, hidden: Unit, last: Unit, theory: str | None
     ) -> None:
         super().__init__(options)
-        self.name, self.hidden, self.last, self.theory = name, hidden, last, theory
+        self.name, self.hidden, self.theory = name, hidden, theory
+        self.last = Identity() if options.loss.classifies else last
 
     def network(self, shape: Shape) -> LayeredNetwork:
         hidden = (self.hidden for _ in shape[1:-1])
         return LayeredNetwork(shape, self.options, (*hidden, self.last))
 
     def growth(self, lineage: Lineage, generators: KeyedGenerators) -> Padding:
-        return Padding(self, lineage)
+        return Padding(self, lineage, generators)
 
     def check_shape(self, key: str, sizes: Shape, origin: str, task: Ends) -> None:
         if self.network(sizes).ends != task:

@@ -17,6 +17,7 @@ from tutee.plasticity.networks.matrices import (
     MatrixArchitecture,
     MatrixLandscape,
     MatrixNetwork,
+    Shifts,
     check_growth,
 )
 
@@ -30,15 +31,21 @@ class LinearNetwork(MatrixNetwork):
     def with_readout(self, readout: Array | None) -> "LinearNetwork":
         return replace(self, readout=readout)
 
+    @property
+    def gains(self) -> list[float]:
+        return [1.0 if self.options.loss.classifies else 4.0]
+
     def draw(self, generator: np.random.Generator) -> Array:
         if self.options.linear_weights == "gaussian":
             return generator.standard_normal(self.synapses)
         return super().draw(generator)
 
-    def forward(self, weights: Array, inputs: Array, masks: Masks = None) -> Activity:
+    def forward(
+        self, weights: Array, inputs: Array, masks: Masks = None, shifts: Shifts = None
+    ) -> Activity:
         (matrix,) = self.split(weights)
         x = inputs if masks is None else inputs * masks[0]
-        y = x @ matrix.T
+        y = x @ matrix.T if shifts is None else x @ matrix.T + shifts[0]
         return Activity([x], [y if self.readout is None else y @ self.readout])
 
     def landscape(
@@ -165,6 +172,12 @@ class Linear(MatrixArchitecture):
                 '[inputs, outputs]. Remove them, or set network = "sigmoid".'
             )
         check_growth(key, sizes, origin, task)
+        lifted = self.options.lift_error == "full" and Ends(*sizes).outputs > task.outputs
+        if lifted and self.options.loss.classifies:
+            raise InputError(
+                f"{key} = {list(sizes)} has more outputs than the {task.outputs} classes. "
+                'Match them, or set lift_error = "projected".'
+            )
 
     def check_depth(self, matrices: int) -> None:
         if matrices > 1 or self.options.first_bias:

@@ -4,7 +4,7 @@ Outputs and targets are (example, output). The error F is the loss summed over t
 """
 
 from abc import abstractmethod
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 import scipy  # its optimize is slow to import, and so loads on first use
@@ -14,6 +14,9 @@ from tutee._settings import Array, Settings
 
 class Loss(Settings):
     """A loss with its two derivatives. The fields of a subclass are its constants."""
+
+    classifies: ClassVar[bool] = False
+    """Whether each output stands for a class. The last layer is then linear."""
 
     @abstractmethod
     def value(self, outputs: Array, targets: Array) -> Array:
@@ -34,6 +37,15 @@ class Loss(Settings):
         That is the diagonal, (example, output), if each output is scored by itself, and otherwise
         the whole matrix, (example, output, output).
         """
+
+    def each(self, outputs: Array, targets: Array) -> Array:
+        """Return the loss of every example."""
+        pairs = zip(outputs, targets, strict=True)
+        return np.array([self.value(output[None], target[None]) for output, target in pairs])
+
+    def response(self, outputs: Array) -> Array:
+        """Return the targets that these outputs fit best. A teacher labels its inputs so."""
+        return outputs
 
     def best_constant(self, targets: Array) -> Array:
         """Return the output with the least loss if every example gets the same, (output,).
@@ -61,13 +73,61 @@ class Square(Loss):
     def curvature(self, outputs: Array, targets: Array) -> Array:
         return np.full(outputs.shape, 2.0)
 
+    def each(self, outputs: Array, targets: Array) -> Array:
+        return ((outputs - targets) ** 2).sum(axis=1)
+
     def best_constant(self, targets: Array) -> Array:
         return targets.mean(axis=0)
 
 
-LossName: TypeAlias = Literal["square"]
-LOSSES: dict[str, Loss] = {"square": Square()}
+class CrossEntropy(Loss):
+    """−Σ y* ln p, where p is the softmax of the outputs and each row of y* sums to 1."""
+
+    classifies: ClassVar[bool] = True
+
+    def value(self, outputs: Array, targets: Array) -> Array:
+        return self.each(outputs, targets).sum()
+
+    def each(self, outputs: Array, targets: Array) -> Array:
+        return -(targets * _log_softmax(outputs)).sum(axis=1)
+
+    def response(self, outputs: Array) -> Array:
+        return np.exp(_log_softmax(outputs))
+
+    def slope(self, outputs: Array, targets: Array) -> Array:
+        return self.response(outputs) - targets
+
+    def curvature(self, outputs: Array, targets: Array) -> Array:
+        p = self.response(outputs)
+        return p[:, :, None] * (np.eye(p.shape[1]) - p[:, None, :])
+
+    def best_constant(self, targets: Array) -> Array:
+        return np.log(np.maximum(targets.mean(axis=0), np.finfo(float).tiny))
+
+
+def _log_softmax(outputs: Array) -> Array:
+    xp, below_top = outputs.__array_namespace__(), outputs - outputs.max(axis=1, keepdims=True)
+    return below_top - xp.log(xp.exp(below_top).sum(axis=1, keepdims=True))
+
+
+def accuracy(outputs: Array, targets: Array) -> Array:
+    """Return the share of examples whose largest output is their most probable class.
+
+    Of equal outputs the first counts. The arrays may be JAX's.
+    """
+    xp = outputs.__array_namespace__()
+    chosen = xp.take_along_axis(targets, outputs.argmax(axis=1)[:, None], axis=1)
+    return (chosen[:, 0] == targets.max(axis=1)).mean()
+
+
+LossName: TypeAlias = Literal["square", "cross_entropy"]
+LOSSES: dict[str, Loss] = {"square": Square(), "cross_entropy": CrossEntropy()}
 """The losses that a model can name."""
+
+
+def loss_of(given: str | Loss) -> Loss:
+    """Return a loss that may be given by its name."""
+    return given if isinstance(given, Loss) else LOSSES[given]
 
 
 def curvature_product(curvature: Array, change: Array) -> Array:

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -62,6 +62,10 @@ def check_growth(key: str, large: Shape, origin: str, small: Shape) -> None:
         )
 
 
+Shifts: TypeAlias = dict[int, Array] | None
+"""For some layers, what is added to z, (example, unit)."""
+
+
 class Activity(NamedTuple):
     """A forward pass, with one array (example, unit) for each layer."""
 
@@ -89,8 +93,10 @@ class MatrixNetwork(Network):
             layers = [finite_array(layer, 2) for layer in value]
             if [layer.shape for layer in layers] != self.shapes:
                 raise ValueError(f"must have the shapes {self.shapes}.")
-            return join(layers)
-        if (flat := finite_array(value, 1)).size != self.synapses:
+            return self.plastic(join(layers))
+        if (flat := finite_array(value, 1)).size == self.size:
+            return self.plastic(flat)
+        if flat.size != self.synapses:
             raise ValueError(f"must have {self.synapses} entries, not {flat.size}.")
         return flat
 
@@ -99,15 +105,27 @@ class MatrixNetwork(Network):
         pieces = value if isinstance(value, list | tuple) else [value]
         return self.flatten(join(np.asarray(piece, dtype=float) for piece in pieces))
 
+    @property
+    @abstractmethod
+    def gains(self) -> list[float]:
+        """The `Unit.gain` of each layer."""
+
+    @property
+    def nodes(self) -> list[int]:
+        """The number of units in each plastic layer."""
+        return [self.sizes[k + 1] for k in self.plastic_layers]
+
     def draw(self, generator: np.random.Generator) -> Array:
-        """Draw weights uniform on ±4√(3/i), with i the fan-in without the bias."""
+        """Draw weights uniform on ±gain·√(3/i), with i the fan-in without the bias."""
         return join(
-            4 * np.sqrt(3 / fan_in) * generator.uniform(-1, 1, shape)
-            for fan_in, shape in zip(self.sizes, self.shapes, strict=False)
+            gain * np.sqrt(3 / fan_in) * generator.uniform(-1, 1, shape)
+            for gain, fan_in, shape in zip(self.gains, self.sizes, self.shapes, strict=False)
         )
 
     @abstractmethod
-    def forward(self, weights: Array, inputs: Array, masks: Masks = None) -> Activity:
+    def forward(
+        self, weights: Array, inputs: Array, masks: Masks = None, shifts: Shifts = None
+    ) -> Activity:
         """Return what every layer takes in and gives out. The arrays may be JAX's."""
 
     def outputs(self, weights: Array, inputs: Array, masks: Masks = None) -> Array:
@@ -116,6 +134,8 @@ class MatrixNetwork(Network):
 
 class MatrixLandscape(Landscape):
     """The error and its first derivatives: one example's gradient in a layer is δxᵀ."""
+
+    network: MatrixNetwork
 
     def __init__(
         self, network: MatrixNetwork, weights: Array, examples: Examples, masks: Masks
@@ -127,6 +147,11 @@ class MatrixLandscape(Landscape):
     @abstractmethod
     def _deltas(self) -> list[Array]:
         """δ of each layer."""
+
+    @property
+    def _plastic(self) -> list[tuple[Array, Array]]:
+        """δ and x of each layer that is not frozen."""
+        return [(self._deltas[k], self._fed[k]) for k in self.network.plastic_layers]
 
     @cached_property
     def _loss_slope(self) -> Array:
@@ -146,23 +171,35 @@ class MatrixLandscape(Landscape):
 
     @cached_property
     def gradient(self) -> Array:
-        return join(d.T @ x for d, x in zip(self._deltas, self._fed, strict=True))
+        return join(d.T @ x for d, x in self._plastic)
 
     def weighted_gradient(self, shares: Array) -> Array:
-        return join((d.T * shares) @ x for d, x in zip(self._deltas, self._fed, strict=True))
+        return join((d.T * shares) @ x for d, x in self._plastic)
 
     @cached_property
     def example_norms(self) -> Array:
-        pairs = zip(self._deltas, self._fed, strict=True)
-        return np.sqrt(sum(np.vecdot(d, d) * np.vecdot(x, x) for d, x in pairs))
+        return np.sqrt(sum(np.vecdot(d, d) * np.vecdot(x, x) for d, x in self._plastic))
 
     def example_slopes(self, vector: Array) -> Array:
-        parts = zip(self._deltas, self._fed, self.network.split(vector), strict=True)
+        directions = self.network.split(self.network.embed(vector))
+        parts = zip(self._deltas, self._fed, directions, strict=True)
         return np.sum([np.vecdot(d, x @ v.T) for d, x, v in parts], axis=0)
+
+    def node_estimate(self, normals: Array, size: float) -> Array:
+        network, (inputs, targets) = self.network, self.examples
+        by_layer = np.split(normals, np.cumsum(network.nodes)[:-1])
+        noise = dict(zip(network.plastic_layers, by_layer, strict=True))
+        shifts = {k: size * xi.T for k, xi in noise.items()}
+        shifted = network.forward(self.weights, inputs, self.masks, shifts).outputs[-1]
+        loss, factor = network.options.loss, network.options.error_factor
+        slopes = factor * (loss.each(shifted, targets) - loss.each(self._outputs[-1], targets))
+        return join((xi * slopes / size) @ self._fed[k] for k, xi in noise.items())
 
 
 class MatrixArchitecture(Architecture):
     """A built-in kind of network. Its shapes are layer sizes, from input to output."""
+
+    has_nodes = True
 
     @abstractmethod
     def network(self, shape: Shape) -> MatrixNetwork: ...

@@ -3,7 +3,8 @@
 The flat vector holds the leaves of the pytree in JAX's order, each row by row.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,13 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from tutee._errors import InputError
 from tutee._settings import Array
-from tutee.plasticity.networks.autodiff import AutomaticLandscape, Derivatives, Traced
+from tutee.plasticity.fingerprints import code_digest
+from tutee.plasticity.networks.autodiff import (
+    AutomaticLandscape,
+    Derivatives,
+    Traced,
+    derivatives_of,
+)
 from tutee.plasticity.networks.base import (
     AS_GIVEN,
     Architecture,
@@ -49,6 +56,14 @@ class OwnNetwork(Network):
     name: str
     """The argument that they came from."""
     drawn_by: Callable[[jax.Array], Pytree] | None = None
+    program: Hashable
+    """All that compiled code depends on. A model with other numbers can then use the same code."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OwnNetwork) and self.program == other.program
+
+    def __hash__(self) -> int:
+        return hash(self.program)
 
     @cached_property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -56,7 +71,7 @@ class OwnNetwork(Network):
 
     @cached_property
     def derivatives(self) -> Derivatives:
-        return Derivatives(self)
+        return derivatives_of(self)
 
     def arrange(self, flat: Array) -> Pytree:
         return jax.tree.unflatten(jax.tree.structure(self.template), self.split(flat))
@@ -160,13 +175,17 @@ def own_network(
         "Put any NumPy array that it captures through jnp.asarray. "
     )
     with _calling(f"function({name}, input)", remedy):
-        function = _traced(function, template, inputs)
-        output = jax.eval_shape(function, template, np.zeros(inputs))
-        jax.eval_shape(jax.grad(lambda *a: function(*a).sum()), template, np.zeros(inputs))
+        traced = _traced(function, template, inputs)
+        output = jax.eval_shape(traced, template, np.zeros(inputs))
+        both = jax.jit(lambda *a: (traced(*a), jax.grad(lambda *b: traced(*b).sum())(*a)))
+        code = both.lower(template, np.zeros(inputs)).as_text()  # with the numbers it captures
+    digests = hashlib.sha256(code.encode()).digest(), code_digest(function)
+    shapes = tuple(leaf.shape for leaf in jax.tree.leaves(template))
     return OwnNetwork(
         (inputs, output.size),
         options,
-        function=function,
+        program=(digests, jax.tree.structure(template), shapes, inputs, options),
+        function=traced,
         template=template,
         name=name,
         drawn_by=source if drawn else None,
@@ -183,7 +202,7 @@ class Own(Architecture):
     needs_jax = True
     without_theory = (
         "predict has formulas only for the built-in networks. For an OwnModel, use simulate "
-        "and measure_optimum, or expected_rate from diagnose."
+        "or find_best_size, or expected_rate from diagnose."
     )
 
     def __init__(

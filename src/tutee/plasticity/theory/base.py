@@ -22,7 +22,24 @@ class BestSize(NamedTuple):
 
     synapses: float
     note: str = ""
-    """Why it is not simply the value of its formula, or why that is rough."""
+    """Why it is not simply the value of its formula, if it is not."""
+    layers: list[int] | None = None
+    """The nearest shape, if the theory knows how students grow."""
+
+
+class Question(NamedTuple):
+    """The checked arguments of `predict`."""
+
+    cycles: Indices
+    initial_error: Array | None
+    """(network or 1, replica)."""
+    initial_weights: list[Array] | None
+    """For each student, (replica, synapse)."""
+    per_replica: bool
+    """Whether those belong to the replicas of `seed`. Otherwise there is one row, for all."""
+    seed: int | None
+    curvature_ratio: float | None
+    compensation_cosine: float
 
 
 @dataclass
@@ -47,11 +64,8 @@ class Theory(ABC):
         self.parts, self.rule = parts, three_term(parts.rule)
 
     @abstractmethod
-    def findings(self, cycles: Indices, initial_error: Array | None, C: float | None) -> Findings:
-        """Evaluate the theory.
-
-        `initial_error` is (network or 1, replica), and `C` a measured ĝᵀHĝ/Tr H.
-        """
+    def findings(self, question: Question) -> Findings:
+        """Evaluate the theory."""
 
     def failed_assumptions(self) -> list[str]:
         """Return the doubts that concern every student."""

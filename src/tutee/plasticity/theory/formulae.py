@@ -1,8 +1,4 @@
-"""The formulae for the best size, and the corrected theory of linear networks.
-
-The corrected theory follows the distance r from the solution in the d directions on which the
-error depends: the task's inputs times the outputs that are scored. N counts all weights.
-"""
+"""The closed forms for the best size."""
 
 import math
 
@@ -41,31 +37,10 @@ def sigmoid_optimum_given(rule: Rule, C: float, base: int) -> float:
     return _quotient(rule.period * (rule.gamma2**2 + C * base * rule.gamma1**2), rule.gamma3**2)
 
 
-def corrected_optimum(rule: Rule) -> float:
-    """Return N* = (Tγ2²/γ3²)(1 + ρ)/(1 − ρ), to leading order, for lifts of equal proportions.
+def leading_optimum(rule: Rule) -> float:
+    """Return N* = (Tγ2²/γ3²)(1 + ρ)/(1 − ρ), the limit of small steps for linear networks.
 
-    γ1 drops out because the lift leaves ĝᵀHĝ unchanged, and memory makes n2 diffuse faster.
+    It is only where the search for the minimum starts: at ρ = 0.9 it can be 49% high.
     """
     rho = rule.memory
     return _quotient(rule.period * rule.gamma2**2, rule.gamma3**2) * (1 + rho) / (1 - rho)
-
-
-def steady_distance(rule: Rule, n: float, d: float) -> float:
-    """Return the stationary r.
-
-    It solves r = [Tγ1² + d(κTγ2²/N + γ3²)]/(2γ1), κ = (1 + ρλ)/(1 − ρλ), λ = 1 − Tγ1/r.
-    Multiplied out this is a quadratic in r, whose larger root is where iteration from ∞ ends.
-    """
-    if rule.gamma1 == 0:
-        return math.inf
-    step, rho = rule.period * rule.gamma1, rule.memory
-    white = (step * rule.gamma1 + d * rule.gamma3**2) / (2 * rule.gamma1)
-    coloured = d * rule.period * rule.gamma2**2 / n / (2 * rule.gamma1)
-    half = ((1 - rho) * white + (1 + rho) * coloured - rho * step) / (2 * (1 - rho))
-    rest = rho * step * (white - coloured) / (1 - rho)
-    return half + math.sqrt(max(half * half + rest, 0.0))
-
-
-def steady_error(rule: Rule, n: float, d: float) -> float:
-    """Return the stationary F/P = (1 + 1/d) r²; the 1/d is the variance of r."""
-    return (1 + 1 / d) * steady_distance(rule, n, d) ** 2

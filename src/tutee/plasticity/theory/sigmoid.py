@@ -1,9 +1,8 @@
 """The published best size of a sigmoid network. No closed form for its error has been verified."""
 
-from tutee._settings import Array, Indices
 from tutee.plasticity.options import OWN_DATA
 from tutee.plasticity.theory import formulae
-from tutee.plasticity.theory.base import PLAIN_RULE, Findings, Theory
+from tutee.plasticity.theory.base import PLAIN_RULE, Findings, Question, Theory
 
 
 class SigmoidTheory(Theory):
@@ -11,9 +10,9 @@ class SigmoidTheory(Theory):
 
     scope = PLAIN_RULE.plus('network = "sigmoid"', *OWN_DATA)
 
-    def findings(self, cycles: Indices, initial_error: Array | None, C: float | None) -> Findings:
+    def findings(self, question: Question) -> Findings:
         rule, base = self.rule, self.parts.base_synapses
         optima = {"published_optimal_synapses": formulae.published_sigmoid_optimum(rule, base)}
-        if C is not None:
+        if (C := question.curvature_ratio) is not None:
             optima["curvature_optimal_synapses"] = formulae.sigmoid_optimum_given(rule, C, base)
         return Findings(self.attainable(optima), doubts=self.failed_assumptions())

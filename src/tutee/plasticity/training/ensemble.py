@@ -16,7 +16,7 @@ from tutee.plasticity.networks.vectors import fingerprint
 from tutee.plasticity.parts import Parts
 from tutee.plasticity.results import FINAL_CYCLES
 from tutee.plasticity.tasks import Problem, Task
-from tutee.plasticity.training.recording import QUANTITIES
+from tutee.plasticity.training.recording import QUANTITIES, WEIGHTS
 from tutee.plasticity.training.run import Plan, Run, train
 
 
@@ -39,6 +39,8 @@ class Ensemble:
         # The replicas of a group are trained together.
         self._groups = [list(group) for _, group in groupby(replicas, lambda r: r // engine.width)]
         self._threads = min(thread_count(request.threads), len(parts.students) * len(self._groups))
+        if parts.own_update is not None:  # it holds the GIL, and need not be thread-safe
+            self._threads = 1
         assert request.seed is not None
         self._new_task = partial(Task, parts, request.seed)
         self._task = lru_cache(2 * engine.width * self._threads)(
@@ -51,7 +53,8 @@ class Ensemble:
         self._plan = Plan(
             measured=np.union1d(cycles, [0, *final]),
             diagnosed=cycles if request.record else cycles[:0],
-            quantities=request.record,
+            quantities=tuple(name for name in request.record if name != WEIGHTS),
+            keeps_weights=WEIGHTS in request.record,
             cutoff=parts.stop_below or 0,
         )
         self._table = _Table(parts, request, self._plan, replicas)
@@ -84,13 +87,17 @@ class Ensemble:
 
     def _prepare_base(self, group: list[int]) -> Job:
         assert self._parts.base is not None
+        if self._parts.solved:
+            self._bases.update((replica, self._task(replica).solution) for replica in group)
+            return
         runs = self._pretraining_runs(group, self._parts.base)
         yield from self._pretrain(runs)
         self._bases.update(zip(group, (run.weights for run in runs), strict=True))
 
     def _train(self, student: int, group: list[int]) -> Job:
         shape = self._parts.students[student]
-        problems = [Problem(self._task(replica), shape) for replica in group]
+        solved = self._parts.solved and self._starts is None
+        problems = [Problem(self._task(replica), shape, solved=solved) for replica in group]
         if self._starts is not None:
             starts = [self._starts[student][replica] for replica in group]
             salts = map(fingerprint, starts)
@@ -118,7 +125,7 @@ class _Table:
             "network": len(parts.students),
             "replica": len(replicas),
             "cycle": len(request.cycles),
-            "synapse": max(parts.synapses),
+            "synapse": parts.most_weights,
         }
         self.variables: dict[str, xr.Variable] = {}
         self._of_runs: dict[str, np.ndarray] = {}
@@ -127,15 +134,22 @@ class _Table:
         if parts.source.n_test:
             self._add("test_error", "cycle")
             self._add("final_test_error")
+        for name in ("accuracy", "test_accuracy")[: 1 + bool(parts.source.n_test)]:
+            if parts.classifies:
+                self._add(name, "cycle")
+                self._add(f"final_{name}")
         self._add("initial_error")
         self._add("diverged", blank=False)
         if parts.stop_below:
             self._add("stopped", blank=False)
             self._add("trained_cycles", blank=0)
-        for name in request.record:
+        for name in plan.quantities:
             self._add(name, "cycle")
             self.variables[name].attrs["long_name"] = QUANTITIES[name].long_name
-        if request.keep_weights:
+        if plan.keeps_weights:  # the last cycle's are the final ones
+            self._add(WEIGHTS, "cycle", "synapse")
+            self.variables[WEIGHTS].attrs["long_name"] = "weights"
+        elif request.keep_weights:
             self._add("weights", "synapse")
         self._constant_error = np.empty(len(replicas))
         self.variables["constant_error"] = xr.Variable("replica", self._constant_error)
@@ -156,6 +170,10 @@ class _Table:
             "test_error": errors.test[self._recorded],
             "final_error": errors.fitted[-FINAL_CYCLES:].mean(),
             "final_test_error": errors.test[-FINAL_CYCLES:].mean(),
+            "accuracy": errors.accuracy[self._recorded],
+            "test_accuracy": errors.test_accuracy[self._recorded],
+            "final_accuracy": errors.accuracy[-FINAL_CYCLES:].mean(),
+            "final_test_accuracy": errors.test_accuracy[-FINAL_CYCLES:].mean(),
             "initial_error": errors.fitted[0],
             "diverged": run.diverged,
             "stopped": run.stopped,
@@ -164,7 +182,8 @@ class _Table:
         }
         for name, values in self._of_runs.items():
             if name == "weights":  # those of a smaller student are padded with NaN
-                values[student, row, : run.weights.size] = run.weights
+                kept = run.history if run.plan.keeps_weights else run.weights
+                values[student, row, ..., : run.weights.size] = kept
             else:
                 values[student, row] = found[name]
         if student == 0:

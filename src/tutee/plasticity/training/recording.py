@@ -12,7 +12,7 @@ from tutee._errors import InputError, suggest
 from tutee._settings import Array
 from tutee.plasticity.analysis.diagnosis import Diagnosis, OnlineNoise
 from tutee.plasticity.networks.vectors import unit
-from tutee.plasticity.options import OWN_DATA, OWN_NETWORK, SHAPES_AND_SETS, THREE_TERM
+from tutee.plasticity.options import OWN_DATA, OWN_NETWORK, SHAPES_AND_SETS, STARTS, THREE_TERM
 from tutee.plasticity.parts import Parts
 from tutee.plasticity.rules import Rule, three_term
 from tutee.plasticity.tasks import Problem
@@ -20,7 +20,7 @@ from tutee.plasticity.tasks import Problem
 # The formulae for what a rule does on average read the error only through its derivatives. So they
 # hold for any network, loss and data, but only for the plain three-term rule.
 _FORMULAE = SHAPES_AND_SETS.plus(
-    *THREE_TERM, *OWN_DATA, *OWN_NETWORK, "network", "loss", 'start = "independent"'
+    *THREE_TERM, *OWN_DATA, *OWN_NETWORK, "network", "loss", "frozen", *STARTS
 )
 
 
@@ -38,7 +38,7 @@ class Moment:
     def __init__(self, problem: Problem, before: Array, after: Array) -> None:
         self._problem, self._before, self._after = problem, before, after
         self.period = problem.parts.rule._period
-        self.update = after - before
+        self.update = problem.network.plastic(after - before)
         self.here = Diagnosis(problem.network.landscape(before, problem.fitted))
 
     @property
@@ -70,6 +70,9 @@ class Quantity(NamedTuple):
     measure: Callable[[Moment], float]
     needs: Literal["", "rule", "test set"] = ""
 
+
+WEIGHTS = "weights"
+"""It can be recorded like a quantity, but is a whole vector, and "all" leaves it out."""
 
 QUANTITIES = {
     "gradient_norm": Quantity("norm of the gradient", lambda m: m.here.gradient_norm),
@@ -132,8 +135,11 @@ def resolve(parts: Parts, record: tuple[str, ...]) -> tuple[str, ...]:
     for name in record:
         if name == "all":
             names += [key for key, value in QUANTITIES.items() if value.needs not in lacking]
+        elif name == WEIGHTS:
+            names.append(name)
         elif name not in QUANTITIES:
-            raise InputError(f'record has no quantity "{name}". {suggest(name, QUANTITIES)}')
+            known = [*QUANTITIES, WEIGHTS]
+            raise InputError(f'record has no quantity "{name}". {suggest(name, known)}')
         elif (need := lacking.get(QUANTITIES[name].needs)) is not None:
             raise InputError(f'record = "{name}" needs {need}. Remove it, or change the model.')
         else:

@@ -10,7 +10,7 @@ from tutee._kernels.pool import Job
 from tutee._settings import Array, Indices
 from tutee.plasticity.engines.base import Engine, Errors, Start, Trainer
 from tutee.plasticity.networks.vectors import diverged
-from tutee.plasticity.tasks import Problem
+from tutee.plasticity.tasks import Draw, Problem
 from tutee.plasticity.training.recording import QUANTITIES, Moment
 
 
@@ -23,8 +23,25 @@ class Plan:
     diagnosed: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     """Those among them at which the `quantities` are recorded."""
     quantities: tuple[str, ...] = ()
+    keeps_weights: bool = False
+    """Whether the weights are recorded there too."""
     cutoff: float = 0.0
     """The run stops early once its error is below this."""
+
+
+class _OwnChanges:
+    """What the user's own update adds in one cycle after another, on the rule's batches."""
+
+    def __init__(self, problem: Problem) -> None:
+        task = problem.task
+        self._problem, self._batches = problem, problem.batches(problem.salt)
+        key = (task.unrelated, problem.salt, *problem.shape)
+        self._generator = task.generator(Draw.OWN_UPDATE, *key)
+
+    def next(self, weights: Array) -> Array:
+        update, network = self._problem.parts.own_update, self._problem.network
+        assert update is not None
+        return update.change(network, weights, next(self._batches), self._generator)
 
 
 class Run:
@@ -32,7 +49,8 @@ class Run:
 
     def __init__(self, problem: Problem, weights: Array, plan: Plan) -> None:
         self.problem, self.weights, self.plan = problem, weights, plan
-        self.errors = Errors(*np.full((2, len(plan.measured)), np.inf))
+        self.errors = Errors(*np.full((len(Errors._fields), len(plan.measured)), np.inf))
+        self.history = np.full((len(plan.diagnosed) * plan.keeps_weights, weights.size), np.nan)
         self.diagnostics = {name: np.full(len(plan.diagnosed), np.nan) for name in plan.quantities}
         self.trained, self.stopped, self.diverged = 0, False, diverged(weights)
 
@@ -43,11 +61,13 @@ class Run:
         """
         problem, task, diagnosed = self.problem, self.problem.task, self.plan.diagnosed
         blocks, block_cycles = task.blocks(problem.salt), task.block_cycles
+        own_changes = _OwnChanges(problem) if problem.parts.own_update else None
         cycle, last = 0, int(self.plan.measured[-1])
         while cycle <= last and not (self.stopped or self.diverged):
             row = int(diagnosed.searchsorted(cycle))
             due = int(diagnosed[row]) if row < len(diagnosed) else last
             count = max(1, min(trainer.stretch, due - cycle))  # a cycle that is due runs alone
+            count = 1 if own_changes else count
             if task.batch is not None:
                 if cycle % block_cycles == 0:
                     trainer.load(problem.view(next(blocks)))
@@ -55,9 +75,12 @@ class Run:
             yield 0  # runs that share a batch all get this far before any goes on
             before = trainer.weights.copy()
             done = self._advance(trainer, cycle, count)
-            if cycle == due and self.diagnostics and not diverged(trainer.weights):
-                self._diagnose(row, before, trainer.weights)
-            self.weights = before if cycle == last else trainer.weights
+            if own_changes and done:
+                trainer.shift(own_changes.next(before))
+            after = trainer.weights
+            if cycle == due and row < len(diagnosed):
+                self._diagnose(row, before, after)
+            self.weights = before if cycle == last else after
             self.trained, self.diverged = min(cycle + done, last), diverged(self.weights)
             cycle += done
             yield done * self.weights.size
@@ -71,7 +94,10 @@ class Run:
         measured, batch = self.plan.measured, cycle % self.problem.task.block_cycles
         low, high = measured.searchsorted([cycle, cycle + count])
         offsets = measured[low:high] - cycle
-        wanted, errors = np.zeros(count, dtype=np.bool_), Errors(np.zeros(count), np.zeros(count))
+        wanted, errors = (
+            np.zeros(count, dtype=np.bool_),
+            Errors(*np.zeros((len(Errors._fields), count))),
+        )
         wanted[offsets] = True
         done = trainer.advance(batch, wanted, errors, self.plan.cutoff)
         reached = offsets[offsets < done]
@@ -83,6 +109,10 @@ class Run:
         return done
 
     def _diagnose(self, rows: int | slice, before: Array, after: Array) -> None:
+        if self.plan.keeps_weights:
+            self.history[rows] = before
+        if not self.diagnostics or diverged(after):
+            return
         moment = Moment(self.problem, before, after)
         for name, values in self.diagnostics.items():
             values[rows] = QUANTITIES[name].measure(moment)
@@ -92,6 +122,7 @@ class Run:
         finite = np.isfinite(self.errors.fitted) & np.isfinite(self.errors.test)
         lost = np.logical_or.accumulate(~finite)
         self.errors.fitted[lost] = self.errors.test[lost] = np.inf
+        self.errors.accuracy[lost] = self.errors.test_accuracy[lost] = np.nan
         self.diverged = self.diverged or bool(lost[-1])
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -25,14 +27,16 @@ def final_weights(
     *,
     network: int = 0,
     replica: int = 0,
+    cycle: int | None = None,
     model: Model | None = None,
 ) -> Pytree:
     """Return the weights with which one student of one replica ended.
 
     Args:
-        runs: a simulation with `keep_weights`, or one point of a sweep of such.
+        runs: a simulation with `keep_weights` or ``record="weights"``, or one point of a sweep.
         network: the student's number, in the order of the model's `students`.
         replica: the replica's number.
+        cycle: an earlier cycle, if the weights were recorded.
         model: the model that made the runs. Only an `OwnModel` needs to be given.
 
     Returns:
@@ -47,7 +51,7 @@ def final_weights(
         [(4, 6)]
     """
     runs, settings = unpacked(runs)
-    kept = _kept(runs, "runs")
+    kept = _kept(runs, "runs", cycle)
     if not {"network", "first_bias"} <= settings.keys():
         raise InputError("runs do not record the kind of network. Simulate this point alone.")
     for key, label in (("network", network), ("replica", replica)):
@@ -76,17 +80,34 @@ def _describes(settings: Arguments, model: Model, *, complete: bool) -> bool:
     for key, field in type(model).model_fields.items():
         if complete and key not in settings and not field.is_required():
             settings = {**settings, key: to_jsonable_python(field.default)}
-    return expected == settings
+    return _unsigned(expected) == _unsigned(settings)
 
 
-def _kept(runs: xr.Dataset, key: str) -> xr.DataArray:
-    if "weights" in runs and runs.weights.ndim < 3:
+def _unsigned(settings: Arguments) -> object:
+    """Leave out the digests of functions, which change with any global that they read."""
+    return json.loads(re.sub(r'#[0-9a-f]{16}"', '"', json.dumps(settings)))
+
+
+def _kept(runs: xr.Dataset, key: str, cycle: int | None = None) -> xr.DataArray:
+    if "weights" in runs and not {"network", "replica", "synapse"} <= set(runs.weights.dims):
         raise InputError(
             f"{key} has lost a dimension. Give the whole result, or select with lists."
         )
     if "weights" not in runs:
         raise InputError(f"{key} holds no weights. Simulate with keep_weights=True.")
-    return runs.weights
+    weights = runs.weights
+    if "cycle" not in weights.dims:
+        if cycle is not None:
+            raise InputError('cycle needs the weights along the run. Set record="weights".')
+        return weights
+    if cycle is not None and cycle not in weights.cycle.values:
+        raise InputError(f"cycle = {cycle!r} was not recorded. Choose one of runs.cycle.")
+    return weights.isel(cycle=-1) if cycle is None else weights.sel(cycle=cycle)
+
+
+def seed_of(initial_weights: object) -> int | None:
+    """Return the seed of the result that is continued, if one is."""
+    return initial_weights.attrs.get("seed") if isinstance(initial_weights, xr.Dataset) else None
 
 
 def given_weights(parts: Parts, given: object, replicas: int) -> list[Array]:
@@ -119,12 +140,17 @@ def _continued(parts: Parts, earlier: xr.Dataset, replicas: int) -> list[Array]:
         )
     kept = kept.sel(replica=np.arange(replicas)).transpose("network", "replica", "synapse")
     known, starts = earlier.layers.values.tolist(), []
-    for sizes, synapses in zip(parts.students, parts.synapses, strict=True):
+    as_before = replace(architecture.options, frozen=tuple(settings.get("frozen", ())))
+    for sizes in parts.students:
+        network = architecture.network(sizes)
         if (label := label_of(sizes)) not in known:
             raise InputError(f"initial_weights has no student {label}. Remove it from students.")
-        if earlier.synapses.values[known.index(label)] != synapses:
+        if (
+            earlier.synapses.values[known.index(label)]
+            != replace(network, options=as_before).synapses
+        ):
             raise InputError(f"initial_weights has another network of size {label}. Match it.")
-        starts.append(kept.values[known.index(label), :, :synapses])
+        starts.append(kept.values[known.index(label), :, : network.size])
     return starts
 
 

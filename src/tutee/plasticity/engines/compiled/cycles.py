@@ -10,13 +10,19 @@ from numba.extending import overload
 from tutee._kernels.compiler import OPTIONS, NumbaType, borrowed, helper, kernel
 from tutee._kernels.random import Streams, fill_normal
 from tutee._settings import Array, Flags, Indices
+from tutee.plasticity.engines.base import Errors
 from tutee.plasticity.engines.compiled.layered import LayeredWork, layered_error
 from tutee.plasticity.engines.compiled.linear import LinearWork, linear_error
+from tutee.plasticity.engines.compiled.perturbed import PerturbedWork, perturbed_error
 from tutee.plasticity.engines.compiled.products import Floats, Single, sum_of_squares, window
 from tutee.plasticity.engines.compiled.tiles import Sets, Tiles
 from tutee.plasticity.engines.compiled.workspace import Work
 
-_KERNELS: dict[type, Callable[..., float]] = {LinearWork: linear_error, LayeredWork: layered_error}
+_KERNELS: dict[type, Callable[..., float]] = {
+    LinearWork: linear_error,
+    LayeredWork: layered_error,
+    PerturbedWork: perturbed_error,
+}
 
 
 class Plasticity(NamedTuple):
@@ -106,15 +112,14 @@ def run_cycles(
     learns_on_fitted: bool,
     first: int,
     wanted: Flags,
-    errors: Array,
-    test_errors: Array,
+    errors: Errors,
     cutoff: float,
 ) -> int:
-    """Do what `Trainer.advance` describes, with errors of the form Σ‖y − y*‖².
+    """Do what `Trainer.advance` describes, with errors that are plain sums of the loss.
 
     If the student `learns_on_fitted`, each cycle's gradient brings the error with it.
     """
-    work, rule, weights, sets = borrowed((work, rule, weights, sets))
+    work, rule, weights, sets, errors = borrowed((work, rule, weights, sets, errors))
     for t in range(len(wanted)):
         if work.dropout.normals.size:
             fill_normal(rule.dropout_stream, work.dropout.normals)
@@ -122,12 +127,13 @@ def run_cycles(
         if not learns_on_fitted and (wanted[t] or cutoff > 0):
             error = _evaluate(work, weights, sets.fitted, 0, False)
         stopping = error < cutoff
-        errors[t] = error
+        errors.fitted[t], errors.accuracy[t] = error, work.hits[0] / sets.fitted.size
         if sets.test.size and (wanted[t] or stopping):
-            test_errors[t] = _evaluate(work, weights, sets.test, 0, False)
+            errors.test[t] = _evaluate(work, weights, sets.test, 0, False)
+            errors.test_accuracy[t] = work.hits[0] / sets.test.size
         if stopping:
             return t
-        _update(rule, weights, work.gradient)
+        _update(rule, window(weights, 0, (work.gradient.size,)), work.gradient)
         if not sum_of_squares(weights) <= rule.weight_bound**2:
             return t + 1
     return len(wanted)

@@ -1,6 +1,7 @@
-"""The compiled square error of a sigmoid network, in float32, one tile of examples at a time.
+"""The compiled error of a layered network, in float32, one tile of examples at a time.
 
-Only `_activate` and `_through_units` know the unit, and only `_residual` knows the loss.
+The paper's network, with sigmoid units and the square error, has None for `units` and `softmax`.
+Numba then leaves out the code of all others, which share a second copy of the kernel.
 """
 
 from typing import NamedTuple
@@ -8,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tutee._kernels.compiler import helper, kernel
-from tutee._kernels.functions import sigmoid
-from tutee._kernels.lanes import LANES, aligned_zeros, as_lanes
+from tutee._kernels.lanes import LANES, aligned_zeros
 from tutee._settings import Array, Indices
 from tutee.plasticity.engines.compiled.products import (
     Floats,
@@ -19,13 +19,23 @@ from tutee.plasticity.engines.compiled.products import (
     sum_of_squares,
     window,
 )
+from tutee.plasticity.engines.compiled.softmax import in_lanes
 from tutee.plasticity.engines.compiled.tiles import Tiles, pack, tile_of
+from tutee.plasticity.engines.compiled.units import (
+    SIGMOID,
+    TANH,
+    activate,
+    through_units,
+    unit_numbers,
+)
 from tutee.plasticity.engines.compiled.workspace import (
     DropoutDraws,
     Layout,
+    Matrices,
     copy,
     drop,
     flat,
+    layer_of,
     row_of,
     whole_lanes,
 )
@@ -39,9 +49,10 @@ class LayeredWork(NamedTuple):
 
     gradient: Single
     dropout: DropoutDraws
-    sizes: Indices
-    bounds: Indices
-    """Those of the `Network`."""
+    hits: Array
+    matrices: Matrices
+    units: Indices | None
+    softmax: bool | None
     weights: Single
     partial: Single
     """One tile's share of the gradient."""
@@ -61,12 +72,16 @@ class LayeredLayout(Layout):
     def work(self, width: int, dropout: DropoutDraws, fixed: Tiles | None) -> LayeredWork:
         network = self.network
         row = whole_lanes((max(network.sizes) + 1) * width)
+        units, softmax = unit_numbers(network), network.options.loss.classifies
+        as_published = (units == SIGMOID).all()
         return LayeredWork(
             gradient=aligned_zeros((network.synapses,), np.float32),
             dropout=dropout,
-            sizes=np.array(network.sizes, np.int64),
-            bounds=np.array(network.bounds, np.int64),
-            weights=aligned_zeros((network.synapses,), np.float32),
+            hits=np.zeros(1),
+            matrices=self.matrices(),
+            units=None if as_published else units,
+            softmax=None if as_published else softmax,
+            weights=aligned_zeros((network.size,), np.float32),
             partial=aligned_zeros((network.synapses,), np.float32),
             activity=aligned_zeros((len(network.sizes), row), np.float32),
             deltas=aligned_zeros((2, row), np.float32),
@@ -80,42 +95,34 @@ def layered_error(work: LayeredWork, weights: Array, data: Tiles, batch: int, le
     copy(weights, work.weights)
     dropping = learn and work.dropout.normals.size > 0
     _, tiles, units, width = data.targets.shape
-    outputs = row_of(work.activity, len(work.sizes) - 1, units, width)
+    outputs = row_of(work.activity, len(work.matrices.starts), units, width)
     residual = row_of(work.deltas, 0, units, width)
-    error = 0.0
+    error = work.hits[0] = 0.0
     for tile in range(tiles):
         copy(tile_of(data.inputs, batch, tile), work.activity)
         _forward(work, width, tile * width, dropping)
         targets, valid = tile_of(data.targets, batch, tile), data.size - tile * width
-        error += _residual(outputs, targets, valid, residual)
+        error += _score(work.softmax, outputs, targets, valid, residual, work.hits)
         if learn:
-            _backward(work, width, partial if tile else gradient)
+            _backward(work, width, tile * width, dropping, partial if tile else gradient)
             for i in range(gradient.size if tile else 0):
                 gradient[i] += partial[i]
     return error
 
 
 @helper
-def _activate(z: Floats) -> None:
-    """Replace z by σ(z), in whole lanes: there is room after it."""
-    lanes = as_lanes(window(z, 0, (-(-z.size // LANES), LANES)))
-    for i in range(len(lanes)):
-        lanes[i] = sigmoid(lanes[i])
-
-
-@helper
-def _through_units(back: Floats, x: Floats, keep: np.float32) -> None:
-    """Multiply the derivatives in some units' outputs x by ∂x/∂z.
-
-    A surviving unit passes on x = σ(z)/keep, so ∂x/∂z = x(1 − keep·x); that is 0 for a dropped one.
-    """
-    for i in range(back.size):
-        back[i] *= x[i] * (np.float32(1) - keep * x[i])
-
-
-@helper
-def _residual(outputs: Floats, targets: Floats, valid: int, residual: Floats) -> float:
-    """Write y − y* for the first `valid` examples and 0 for the padding; return its square."""
+def _score(
+    softmax: bool | None,
+    outputs: Floats,
+    targets: Floats,
+    valid: int,
+    residual: Floats,
+    hits: Array,
+) -> float:
+    """Return the loss of the first `valid` examples. Write half its slope, and 0 for padding."""
+    if softmax is not None:  # noqa: SIM102  # Numba prunes only this test by itself
+        if softmax:
+            return in_lanes(outputs, targets, residual, hits)
     units, width = residual.shape
     for i in range(units):
         for e in range(width):
@@ -125,40 +132,51 @@ def _residual(outputs: Floats, targets: Floats, valid: int, residual: Floats) ->
 
 
 @helper
-def _layer(work: LayeredWork, vector: Single, k: int) -> Single:
-    """View layer k of a flat vector as its matrix."""
-    rows, start = work.sizes[k + 1], work.bounds[k]
-    return window(vector, start, (rows, (work.bounds[k + 1] - start) // rows))
-
-
-@helper
 def _forward(work: LayeredWork, width: int, first: int, dropping: bool) -> None:
     """Propagate the inputs in the first row of ``work.activity``, from the example `first` on."""
-    unit = 0
-    for k in range(len(work.sizes) - 1):
-        matrix = _layer(work, work.weights, k)
+    unit, sizes = 0, work.matrices.sizes
+    for k in range(len(sizes) - 1):
+        matrix = layer_of(work.matrices, work.weights, k)
         rows, columns = matrix.shape
         if dropping:
-            drop(work.dropout, k, row_of(work.activity, k, work.sizes[k], width), unit, first)
-            unit += work.sizes[k]
+            drop(work.dropout, k, row_of(work.activity, k, sizes[k], width), unit, first)
+            unit += sizes[k]
         out = row_of(work.activity, k + 1, rows, width)
         multiply(matrix, row_of(work.activity, k, columns, width), out, None)
-        _activate(out)
+        activate(work.units, k, out)
         bias = window(out, out.size, (width,))
         for e in range(width):
             bias[e] = -1
 
 
 @helper
-def _backward(work: LayeredWork, width: int, gradient: Single) -> None:
-    """Backpropagate the residual in the first row of ``work.deltas``: each layer gets δxᵀ."""
-    turn, keep = 0, np.float32(1)
-    for k in range(len(work.sizes) - 2, -1, -1):
-        matrix = _layer(work, work.weights, k)
+def _backward(work: LayeredWork, width: int, first: int, dropping: bool, gradient: Single) -> None:
+    """Backpropagate the residual in the first row of ``work.deltas``: a plastic layer gets δxᵀ."""
+    turn, keep, matrices = 0, np.float32(1), work.matrices
+    for k in range(len(matrices.starts) - 1, -1, -1):
+        matrix = layer_of(matrices, work.weights, k)
         rows, columns = matrix.shape
         delta = row_of(work.deltas, turn, rows, width)
-        _through_units(flat(delta), flat(row_of(work.activity, k + 1, rows, width)), keep)
-        correlate(delta, row_of(work.activity, k, columns, width), _layer(work, gradient, k))
-        if k:
-            turn, keep = 1 - turn, np.float32(work.dropout.keep[k])
-            multiply(matrix.T, delta, row_of(work.deltas, turn, columns, width), None)
+        if dropping:
+            _drop_for_tanh(work.units, work, k, delta, first)
+        through_units(
+            work.units, k, flat(delta), flat(row_of(work.activity, k + 1, rows, width)), keep
+        )
+        if matrices.starts[k] < matrices.synapses:
+            fed = row_of(work.activity, k, columns, width)
+            correlate(delta, fed, layer_of(matrices, gradient, k))
+        if matrices.starts[k] == 0:  # the lowest plastic layer
+            return
+        turn, keep = 1 - turn, np.float32(work.dropout.keep[k])
+        multiply(matrix.T, delta, row_of(work.deltas, turn, columns, width), None)
+
+
+@helper
+def _drop_for_tanh(
+    units: Indices | None, work: LayeredWork, k: int, back: Floats, first: int
+) -> None:
+    """A dropped tanh unit passes on 0, as one at its steepest does, so it is dropped again."""
+    if units is None:
+        return
+    if units[k] == TANH:
+        drop(work.dropout, k + 1, back, work.matrices.sizes[: k + 1].sum(), first)

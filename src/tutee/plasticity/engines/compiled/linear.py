@@ -1,19 +1,21 @@
-"""The compiled square error of a linear network, in float64. A batch is always one tile."""
+"""The compiled error of a linear network, in float64. A batch is always one tile."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tutee._kernels.compiler import kernel
+from tutee._kernels.compiler import helper, kernel
 from tutee._kernels.lanes import aligned_zeros
 from tutee._settings import Array, Indices
 from tutee.plasticity.engines.compiled.products import (
+    Floats,
     correlate,
     multiply,
     nonzero_rows,
     sum_of_squares,
     window,
 )
+from tutee.plasticity.engines.compiled.softmax import all_examples
 from tutee.plasticity.engines.compiled.tiles import Tiles, pack, tile_of
 from tutee.plasticity.engines.compiled.workspace import (
     DropoutDraws,
@@ -36,6 +38,9 @@ class LinearWork(NamedTuple):
 
     gradient: Array
     dropout: DropoutDraws
+    hits: Array
+    softmax: bool | None
+    """None for the square error, so that Numba leaves out the other."""
     readout: Array
     """D under the projected error, otherwise empty."""
     scratch: Array
@@ -54,11 +59,13 @@ class LinearLayout(Layout):
     """A whole set is replaced by at most one example for each input."""
 
     def shortened(self, examples: Examples) -> tuple[Examples, float]:
-        """A linear network sees its examples only through Σuuᵀ, Σy*uᵀ and Σ‖y*‖².
+        """Its square error sees the examples only through Σuuᵀ, Σy*uᵀ and Σ‖y*‖².
 
         The triangular factor of [U Y] has the same three sums. Unlike the sums themselves, it gives
         the error as a sum of squares, which cannot cancel or turn negative near a solution.
         """
+        if self.network.options.loss.classifies:
+            return examples, 0.0
         width = examples.ends.inputs
         factor = np.asarray(np.linalg.qr(np.hstack(examples), mode="r"))
         floor = float(np.sum(factor[width:, width:] ** 2))
@@ -70,6 +77,8 @@ class LinearLayout(Layout):
     def work(self, width: int, dropout: DropoutDraws, fixed: Tiles | None) -> LinearWork:
         (inputs, outputs), readout = self.network.ends, self.network.readout
         row = whole_lanes(max(inputs * width, outputs * width, outputs * whole_lanes(inputs)))
+        softmax = self.network.options.loss.classifies or None
+        fixed = None if softmax else fixed  # it is not shortened
         x = np.empty((inputs, 0)) if fixed is None else fixed.inputs.reshape(inputs, -1)
         transposed = aligned_zeros((x.shape[1], whole_lanes(inputs)))
         transposed[:, :inputs] = x.T
@@ -77,6 +86,8 @@ class LinearLayout(Layout):
         return LinearWork(
             gradient=aligned_zeros((self.network.synapses,)),
             dropout=dropout,
+            hits=np.zeros(1),
+            softmax=softmax,
             readout=np.empty((0, 0)) if readout is None else readout.copy(),
             scratch=aligned_zeros((len(_SCRATCH_ROWS), row)),
             transposed=transposed,
@@ -87,7 +98,7 @@ class LinearLayout(Layout):
 
 @kernel
 def linear_error(work: LinearWork, weights: Array, data: Tiles, batch: int, learn: bool) -> float:
-    """Return ‖E‖² for the residual E = DᵀWX − Y*; half the gradient is DEXᵀ."""
+    """Score the outputs DᵀWX. With E for half the loss's slope, half the gradient is DEXᵀ."""
     x, targets = tile_of(data.inputs, batch, 0), tile_of(data.targets, batch, 0)
     inputs, width = x.shape
     outputs = weights.size // inputs
@@ -105,9 +116,7 @@ def linear_error(work: LinearWork, weights: Array, data: Tiles, batch: int, lear
     if work.readout.size:
         residual = row_of(work.scratch, _PROJECTED, len(targets), width)
         np.dot(work.readout.T, full, residual)
-    differences, wanted = flat(residual), flat(targets)
-    for i in range(differences.size):
-        differences[i] -= wanted[i]
+    error = _score(work.softmax, residual, targets, work.hits)
     if learn:
         if work.readout.size:
             np.dot(work.readout, residual, full)
@@ -119,4 +128,16 @@ def linear_error(work: LinearWork, weights: Array, data: Tiles, batch: int, lear
                 copy(row_of(padded, i, 1, inputs), row_of(gradient, i, 1, inputs))
         else:
             correlate(full, x, gradient)
-    return sum_of_squares(differences) + data.floor
+    return error + data.floor
+
+
+@helper
+def _score(softmax: bool | None, outputs: Floats, targets: Floats, hits: Array) -> float:
+    """Return the loss, and replace the outputs by half its slope."""
+    if softmax is not None:
+        hits[0] = 0
+        return all_examples(outputs, targets, outputs, hits)
+    differences, wanted = flat(outputs), flat(targets)
+    for i in range(differences.size):
+        differences[i] -= wanted[i]
+    return sum_of_squares(differences)

@@ -1,6 +1,6 @@
 """The front of the compiled engine: it allocates and seeds for the loop in `cycles`.
 
-Weights accumulate in float64. Sigmoid networks compute their error and gradient in float32.
+Weights accumulate in float64. Layered networks compute their error and gradient in float32.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ from tutee.plasticity.engines.base import Errors
 from tutee.plasticity.engines.compiled.cycles import Plasticity, run_cycles
 from tutee.plasticity.engines.compiled.layered import LayeredLayout
 from tutee.plasticity.engines.compiled.linear import LinearLayout
+from tutee.plasticity.engines.compiled.perturbed import PerturbedLayout
 from tutee.plasticity.engines.compiled.tiles import Sets, Tiles
 from tutee.plasticity.engines.compiled.workspace import DropoutDraws, Layout, whole_lanes
 from tutee.plasticity.networks.base import Network
@@ -19,6 +20,7 @@ from tutee.plasticity.networks.examples import Examples
 from tutee.plasticity.networks.layered import LayeredNetwork
 from tutee.plasticity.networks.linear import LinearNetwork
 from tutee.plasticity.networks.vectors import WEIGHT_BOUND
+from tutee.plasticity.rules import Perturbation
 from tutee.plasticity.tasks import Problem
 
 _LAYOUTS: dict[type[Network], type[Layout]] = {
@@ -33,16 +35,19 @@ class CompiledTrainer:
 
     def __init__(self, problem: Problem, weights: Array) -> None:
         task, network, dropping = problem.task, problem.network, problem.parts.dropout.active
-        self.weights = aligned_zeros(weights.shape)
-        self.weights[:] = weights
-        self._problem, self._layout = problem, _LAYOUTS[type(network)](network)
-        self._learns_on_fitted = task.batch is None and not dropping
+        perturbed = isinstance(problem.parts.rule, Perturbation)
+        self._problem = problem
+        self._layout = (PerturbedLayout if perturbed else _LAYOUTS[type(network)])(problem)
+        self._weights = aligned_zeros(weights.shape)
+        self._weights[:] = weights[self._layout.order]
+        one_by_one = dropping or self._layout.needs_every_example
+        self._learns_on_fitted = task.batch is None and not one_by_one
 
         batches = fitted = self._whole(task.fitted)
         if task.batch is not None:  # a blank batch, for its layout
             blank = problem.view(task.fitted.rows(np.zeros(task.batch, dtype=int)))
             batches = self._layout.pack(blank, task.batch)
-        elif dropping:  # each example has its own mask, so the set cannot be shortened
+        elif one_by_one:  # each example has its own noise, so the set cannot be shortened
             batches = self._layout.pack(problem.fitted, len(problem.fitted.inputs))
         test = fitted._replace(size=0) if task.test is None else self._whole(task.test)
         self._sets = Sets(batches, fitted, test)
@@ -51,8 +56,19 @@ class CompiledTrainer:
         dropout = _dropout(problem, batches.size if dropping else 0)
         self._work = self._layout.work(width, dropout, fitted if self._learns_on_fitted else None)
         self._plasticity = _plasticity(problem)
-        cost = (network.synapses + 100) * (sum(tiles.size for tiles in self._sets) + 40)
-        self.stretch = max(1, int(_STRETCH_WORK / cost))
+        cost = (network.size + 100) * (sum(tiles.size for tiles in self._sets) + 40)
+        self._usual_stretch = max(1, int(_STRETCH_WORK / cost))
+        self._at_rest = problem.starts_at_rest
+        self.stretch = 1 if self._at_rest else self._usual_stretch
+
+    @property
+    def weights(self) -> Array:
+        weights = np.empty_like(self._weights)
+        weights[self._layout.order] = self._weights
+        return weights
+
+    def shift(self, change: Array) -> None:
+        self._weights[: change.size] += change
 
     def _whole(self, examples: Examples) -> Tiles:
         """Lay out one of the task's sets as a single batch."""
@@ -67,17 +83,17 @@ class CompiledTrainer:
         factor = self._problem.network.options.error_factor
         done = run_cycles(
             self._work,
-            self._plasticity,
-            self.weights,
+            self._plasticity._replace(descent=0.0) if self._at_rest else self._plasticity,
+            self._weights,
             self._sets,
             self._learns_on_fitted,
             first,
             wanted,
-            errors.fitted,
-            errors.test,
+            errors,
             cutoff / factor,
         )
-        for values in errors:
+        self._at_rest, self.stretch = False, self._usual_stretch
+        for values in (errors.fitted, errors.test):
             values *= factor
         return done
 

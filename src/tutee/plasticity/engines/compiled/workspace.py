@@ -1,20 +1,26 @@
 """What the compiled networks have in common: dropout, and views of preallocated space.
 
 Each kind of network is a `Layout`, with a kernel ``f(work, weights, data, batch, learn)``. The
-kernel returns Σ‖y − y*‖² on one batch. With `learn` it applies dropout first, and writes half the
-gradient, Σ (y − y*)·∂y/∂w, into ``work.gradient``.
+kernel returns the summed loss on one batch, and counts the examples that are classified correctly
+in ``work.hits``. With `learn` it applies dropout first, and writes half the gradient, which for the
+square error is Σ (y − y*)·∂y/∂w, into ``work.gradient``.
+
+A kernel's vectors hold the plastic layers first and the frozen ones after them.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from tutee._kernels.compiler import helper
 from tutee._kernels.lanes import LANES
-from tutee._settings import Array
+from tutee._settings import Array, Indices
 from tutee.plasticity.engines.compiled.products import Floats, Single, window
 from tutee.plasticity.engines.compiled.tiles import Tiles
-from tutee.plasticity.networks.base import Network
 from tutee.plasticity.networks.examples import Examples
+from tutee.plasticity.tasks import Problem
 
 
 class DropoutDraws(NamedTuple):
@@ -36,12 +42,45 @@ class Work(Protocol):
     @property
     def dropout(self) -> DropoutDraws: ...
 
+    @property
+    def hits(self) -> Array: ...
+
+
+class Matrices(NamedTuple):
+    """Where each layer's matrix lies in a kernel's vectors."""
+
+    sizes: Indices
+    """Those of the `Network`."""
+    starts: Indices
+    columns: Indices
+    synapses: int
+    """N. A layer that starts before it is plastic."""
+
 
 class Layout(ABC):
     """Prepares the arrays for the kernel of one kind of network."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    needs_every_example = False
+    """Whether learning on a whole set cannot do with the `shortened` one."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.network = problem, problem.network
+
+    @cached_property
+    def order(self) -> Indices | slice:
+        """The selection from the network's flat vector that gives the kernel's."""
+        if self.network.synapses == self.network.size:
+            return slice(None)
+        return np.argsort(self.network.embed(np.ones(self.network.synapses)) == 0, kind="stable")
+
+    def matrices(self) -> Matrices:
+        network = self.network
+        counts, plastic = np.diff(network.bounds), network.plastic_layers
+        layers = [*plastic, *(k for k in range(len(counts)) if k not in plastic)]
+        starts = np.zeros_like(counts)
+        starts[layers] = np.cumsum(counts[layers]) - counts[layers]
+        columns = np.array([columns for _, columns in network.shapes])
+        return Matrices(np.array(network.sizes, np.int64), starts, columns, network.synapses)
 
     def shortened(self, examples: Examples) -> tuple[Examples, float]:
         """Return fewer examples with the same error, if there are any, and their `Tiles.floor`."""
@@ -71,6 +110,12 @@ def flat(array: Floats) -> Floats:
 def row_of(space: Floats, row: int, units: int, width: int) -> Floats:
     """View the start of one row of a workspace as a (unit, example) matrix."""
     return window(space, row * space.shape[1], (units, width))
+
+
+@helper
+def layer_of(matrices: Matrices, vector: Floats, k: int) -> Floats:
+    """View layer k of a flat vector as its matrix."""
+    return window(vector, matrices.starts[k], (matrices.sizes[k + 1], matrices.columns[k]))
 
 
 @helper

@@ -1,0 +1,112 @@
+"""Digests of users' functions, so that a sweep never takes one function's points for another's."""
+
+import hashlib
+import pickle
+import secrets
+import site
+import sysconfig
+from collections.abc import Iterator
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages())
+_THIS_PROCESS = secrets.token_hex(8)
+
+
+def name_of(function: object) -> str:
+    """Return what a function is called."""
+    return getattr(function, "__qualname__", type(function).__name__)
+
+
+def signed_name(function: object) -> str:
+    """Return a function's name with its `code_digest`, as "name#digest"."""
+    return f"{name_of(function)}#{code_digest(function)}"
+
+
+def code_digest(function: object) -> str:
+    """Return a digest of a function's code, and of the values and functions that it refers to.
+
+    Installed libraries count by name. What cannot be read counts as new in every process.
+    """
+    digest = hashlib.sha256()
+    for piece in _pieces(function, {}, frozenset()):
+        digest.update(hashlib.sha256(piece.encode() if isinstance(piece, str) else piece).digest())
+    return digest.hexdigest()[:16]
+
+
+def _pieces(value: object, seen: dict[int, object], names: frozenset[str]) -> Iterator[str | bytes]:
+    """Walk through a value. `names` are those that the function which refers to it uses."""
+    if value is None or isinstance(value, bool | int | float | complex | str | bytes):
+        yield repr(value)
+        return
+    if id(value) in seen and not isinstance(value, ModuleType | tuple):
+        yield f"the same as {list(seen).index(id(value))}"
+        return
+    seen[id(value)] = value  # which also keeps its id from being used again
+    yield type(value).__name__
+    if isinstance(value, FunctionType):
+        names = frozenset(_names(value.__code__))
+    if (contents := _contents(value, names)) is not None:
+        yield str(len(contents))
+        for part in contents:
+            yield from _pieces(part, seen, names)
+        return
+    try:
+        yield pickle.dumps(value)
+    except Exception:  # any object may refuse in its own way
+        yield f"{_THIS_PROCESS} {id(value)}"
+
+
+def _contents(value: object, names: frozenset[str]) -> list[object] | None:
+    """Return what a value consists of, or None if it is plain data."""
+    if isinstance(value, FunctionType):
+        code, scope = value.__code__, value.__globals__
+        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
+        if code.co_filename.startswith(_INSTALLED):
+            return [value.__module__, value.__qualname__, *cells]
+        used = [scope[name] for name in sorted(names) if name in scope]
+        return [code, value.__defaults__, value.__kwdefaults__, *cells, *used]
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, ModuleType):
+        if (getattr(value, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
+            return [value.__name__]
+        used = [vars(value)[name] for name in sorted(names & vars(value).keys())]
+        return [each for each in used if not isinstance(each, ModuleType)]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if hasattr(value, "__wrapped__"):  # a compiled or cached function
+        return [value.__wrapped__]
+    kind = value if isinstance(value, type) else type(value)
+    methods = [x for base in kind.__mro__ for x in vars(base).values() if _is_users(x)]
+    if not methods:
+        return None
+    shared = {key: x for key, x in vars(kind).items() if not key.startswith("_")}
+    return [*methods, shared, None if value is kind else value.__getstate__()]
+
+
+def _is_users(value: object) -> bool:
+    return isinstance(value, FunctionType) and not value.__code__.co_filename.startswith(_INSTALLED)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _is_filled(cell: CellType) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True

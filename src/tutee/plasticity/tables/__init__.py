@@ -1,0 +1,1 @@
+"""A user's table: reading it, and making examples of it."""

@@ -1,0 +1,186 @@
+"""Where a linear student's runs start, as each mode's square distance from the solution.
+
+Random starts are sampled, always with the same numbers, and their means are then made exact.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from tutee._kernels.lanes import LANES
+from tutee._settings import Array
+from tutee.plasticity.networks.base import Shape
+from tutee.plasticity.networks.examples import Ends, Examples
+from tutee.plasticity.parts import Parts
+from tutee.plasticity.rules import three_term
+from tutee.plasticity.tasks import Problem, Task
+from tutee.plasticity.theory.recursions import follow
+from tutee.plasticity.theory.spectra import Spectrum, gaussian_curvatures, spectrum_of
+from tutee.plasticity.theory.steady import Dynamics, Modes
+
+_NUMBERS = 2**17  # in all samples together
+_MOST_OWN, _MOST_TAUGHT = 256, 2048  # samples
+_STRATA = ndtr(np.linspace(-3.3, 3.3, 2 * LANES - 1))  # evenly spaced: a curve has a knee
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """Equally likely starts, by increasing error."""
+
+    errors: Array
+    """(start, mode): the part of the error above F_min that lies in each mode."""
+    sampled: int = 0
+    """How many random starts these are drawn as; 0 if they are exactly the runs'."""
+
+    @classmethod
+    def sorted(cls, errors: Array, sampled: int = 0) -> "Starts":
+        return cls(errors[np.argsort(errors.sum(axis=1), kind="stable")], sampled)
+
+    @property
+    def totals(self) -> Array:
+        return self.errors.sum(axis=1)
+
+    def scaled_to(self, totals: Array, fallback: Array) -> "Starts":
+        """Return starts with these errors. One at the solution is spread as `fallback` is."""
+        count = len(totals) * -(-len(self.errors) // len(totals))
+        rows = self.errors[((np.arange(count) + 0.5) * len(self.errors) / count).astype(int)]
+        rows = np.where(rows.any(axis=1, keepdims=True), rows, fallback)
+        totals = np.sort(totals).repeat(count // len(totals))
+        return Starts(rows * (totals / rows.sum(axis=1))[:, None])
+
+    def nodes(self, *, alike: bool) -> tuple[Array, Array]:
+        """Return fewer starts, and their chances. Modes that are `alike` need only a few."""
+        count = len(self.errors)
+        edges = _STRATA if alike else np.arange(1, _MOST_OWN) / _MOST_OWN
+        if count <= len(edges) + 1:
+            return self.errors, np.full(count, 1 / count)
+        firsts = np.unique(np.append(0, np.rint(edges * count).clip(0, count - 1)).astype(int))
+        sizes = np.diff(firsts, append=count)
+        return np.add.reduceat(self.errors, firsts) / sizes[:, None], sizes / count
+
+
+def with_moments(mean: Array, deviation: Array, count: int) -> Array:
+    """Return `count` equally likely errors for each mean. As for χ², their cube root is normal."""
+    normal = ndtri((np.arange(count) + 0.5) / count)
+    shape = np.maximum(1 + np.outer(deviation / np.maximum(3 * mean, 1e-300), normal), 0) ** 3
+    return shape * (mean / shape.mean(axis=1))[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTask:
+    """A model's task as the theory sees it. A teacher's has the typical spectrum of its inputs."""
+
+    parts: Parts
+    seed: int
+
+    @cached_property
+    def own(self) -> Spectrum | None:
+        examples, _ = self.parts.source.own_sets(self.seed)
+        return None if examples is None else spectrum_of(examples)
+
+    @cached_property
+    def h(self) -> Array:
+        source = self.parts.source
+        return self.own.h if self.own else gaussian_curvatures(source.n_fitted, source.ends.inputs)
+
+    @property
+    def floor(self) -> float:
+        return self.own.floor if self.own else 0.0
+
+    @property
+    def rounding(self) -> float:
+        """An error this close to `floor` is that of the solution."""
+        return 1e-12 * self.floor + 1e-20 * float(self.h.sum())
+
+    def scored(self, shape: Shape) -> int:
+        """Return how many outputs of a network change the error."""
+        full = self.parts.architecture.options.lift_error == "full"
+        return Ends(*shape).outputs if full else self.parts.source.ends.outputs
+
+    def at_zero(self) -> Starts:
+        """Return the start of a student whose weights are all zero, on own data."""
+        assert self.own is not None
+        return Starts(self.h / 2 * np.sum(self.own.solution**2, axis=0, keepdims=True))
+
+    def drawn(self, shape: Shape) -> Starts:
+        """Return the starts of a network that is drawn with this shape, and is pre-trained."""
+        if self.parts.solved:
+            return Starts(np.zeros((1, len(self.h))))
+        ends, generator = self.parts.source.ends, np.random.default_rng(0)
+        most = _MOST_OWN if self.own else _MOST_TAUGHT
+        count = min(max(_NUMBERS // (self.scored(shape) * ends.inputs), LANES), most)
+        weights = self._random(generator, count, shape, shape)
+        mean = np.sum(weights**2, axis=1)
+        if self.parts.pretraining:
+            weights, mean = self._pretrained(weights, shape, generator)
+        if self.own:
+            solution = _padded(self.own.solution[None], self.scored(shape))
+        else:
+            solution = self._random(generator, count, ends, shape)
+        squares = np.sum((weights - solution) ** 2, axis=1)
+        exact = mean.mean(axis=0) + np.sum(solution**2, axis=1).mean(axis=0)
+        return Starts.sorted(self.h / 2 * squares * exact / squares.mean(axis=0), count)
+
+    def _random(
+        self, generator: np.random.Generator, count: int, drawn: Shape, student: Shape
+    ) -> Array:
+        """Return the weights of a `drawn` network as a student has them, (sample, output, mode)."""
+        ends, options = self.parts.source.ends, self.parts.architecture.options
+        size, gaussian = (
+            (count, self.scored(drawn), ends.inputs),
+            options.linear_weights == "gaussian",
+        )
+        if gaussian or tuple(drawn) != ends:  # a lift mixes the entries
+            values = generator.standard_normal(size)
+        else:
+            values = generator.uniform(-1, 1, size)
+        values = values @ self.own.vectors if self.own else values[..., : len(self.h)]
+        variance = 1 if gaussian else 16 / Ends(*drawn).inputs
+        values *= np.sqrt(variance / np.mean(values**2, axis=(0, 1)))
+        return _padded(values, self.scored(student))
+
+    def _pretrained(
+        self, first: Array, shape: Shape, generator: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Return the weights after learning from an unrelated teacher, and their expected squares.
+
+        They are the teacher's, plus what descent has kept of the first distance, plus noise.
+        """
+        count, outputs, _ = first.shape
+        teacher = self._random(generator, count, self.parts.source.ends, shape)
+        start = np.mean((first - teacher) ** 2, axis=1)
+        dynamics = Dynamics.of(three_term(self.parts.rule), math.prod(shape))
+        modes, cycles = Modes.of(self.h, outputs), np.array([self.parts.pretraining])
+        after = follow(dynamics, modes, start, np.full(count, 1 / count), cycles)
+        kept = after.kept if np.isfinite(after.mean).all() else np.full_like(start, np.nan)
+        noise = np.maximum(after.q - kept**2 * start, 0)
+        parts = kept[:, None] * first, (1 - kept[:, None]) * teacher
+        scatter = np.sqrt(noise)[:, None] * generator.standard_normal(first.shape)
+        expected = sum(np.sum(part**2, axis=1) for part in parts) + outputs * noise
+        return sum(parts) + scatter, expected
+
+    def given(self, shape: Shape, weights: Array, *, per_replica: bool) -> Starts:
+        """Return the starts of given weights, (replica, synapse), on the tasks of this seed.
+
+        Weights that all replicas share may meet other teachers and lifts, which are then sampled.
+        """
+        fixed = self.own is not None and (shape == self.parts.source.ends or not weights.any())
+        count = len(weights) if per_replica else 1 if fixed else _MOST_OWN
+        errors = [self._of(shape, weights[r % len(weights)], r) for r in range(count)]
+        return Starts.sorted(np.array(errors), 0 if per_replica or fixed else count)
+
+    def _of(self, shape: Shape, weights: Array, replica: int) -> Array:
+        problem = Problem(Task(self.parts, self.seed, replica), shape)
+        spectrum = self.own or spectrum_of(problem.task.fitted)
+        inputs, wanted = problem.view(Examples(spectrum.vectors.T, spectrum.solution.T))
+        distance = problem.network.outputs(weights, inputs) - wanted
+        errors = spectrum.h / 2 * np.sum(distance**2, axis=1)
+        return np.pad(errors, (len(self.h) - len(errors), 0))
+
+
+def _padded(weights: Array, outputs: int) -> Array:
+    """A lift of the outputs is a rotation of this, and no distance depends on that."""
+    return np.pad(weights, ((0, 0), (0, outputs - weights.shape[1]), (0, 0)))

@@ -1,0 +1,83 @@
+"""One linear student in the spectral theory: its errors, and the reasons to doubt them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tutee._settings import Array, Indices
+from tutee.plasticity.theory.recursions import Followed, follow, refined_steady
+from tutee.plasticity.theory.spectra import bins
+from tutee.plasticity.theory.starts import LinearTask, Starts
+from tutee.plasticity.theory.steady import Dynamics, Modes, Steady
+
+MOST_NEGLECTED = 0.08
+"""Of the 10% that `trusted` promises; the rest is for the error of that estimate."""
+
+_MOST_VARIANCE, _LEAST_SYNAPSES, _LONG_MEMORY = 0.5, 10, 0.5
+_MOST_UNMERGED, _BIN_RATIO = 128, 1.03  # for curves
+
+
+@dataclass(frozen=True, eq=False)
+class Student:
+    """Its errors are plain sums of squares, with F_min."""
+
+    task: LinearTask
+    dynamics: Dynamics
+    outputs: int
+    """Those that are scored."""
+
+    @cached_property
+    def modes(self) -> Modes:
+        return Modes.of(self.task.h, self.outputs)
+
+    @cached_property
+    def steady(self) -> Steady | None:
+        """None without descent."""
+        return Steady.solve(self.dynamics, self.modes) if self.dynamics.s else None
+
+    @property
+    def steady_error(self) -> float:
+        return math.inf if self.steady is None else self.task.floor + self.steady.excess
+
+    def curve(self, starts: Starts, cycles: Indices) -> Array:
+        """Return the mean error over the starts."""
+        return self.task.floor + self._follow(starts, cycles).mean
+
+    def neglected(self, starts: Starts, cycles: Indices, curve: Array) -> Array:
+        """Return by what fraction the effects that the theory leaves out may move its curve.
+
+        The rough finer recursion tells this on the way. Once settled, the correction c tells it.
+        """
+        assert self.steady is not None
+        finer, excess = self._follow(starts, cycles, refined=True), curve - self.task.floor
+        settled = np.minimum(excess / self.steady.mean_field, 1)
+        change = finer.mean - excess + settled * (self.steady.excess - refined_steady(self.steady))
+        sampling = finer.spread / math.sqrt(starts.sampled) if starts.sampled else 0
+        return np.where(cycles > 0, np.hypot(change, sampling), 0) / np.maximum(curve, 1e-300)
+
+    def _follow(self, starts: Starts, cycles: Indices, *, refined: bool = False) -> Followed:
+        (errors, chances), modes = starts.nodes(alike=self.task.own is None), self.modes
+        if len(modes.h) > _MOST_UNMERGED:
+            firsts = bins(modes.h, _BIN_RATIO)
+            errors, modes = np.add.reduceat(errors, firsts, axis=1), modes.merged(firsts)
+        q = 2 * errors / (modes.n * modes.h)
+        return follow(self.dynamics, modes, q, chances, cycles, refined=refined)
+
+
+def out_of_range(state: Steady, memory: float) -> list[str]:
+    """Return the assumptions of a steady state that fail. `memory` is the rule's own ρ."""
+    (s, a, _, _, N), d, reasons = state.dynamics, state.modes.n.sum(), []
+    if not 0 <= state.fluctuations.V <= _MOST_VARIANCE:
+        reasons.append(
+            "too few directions carry the gradient, so its length fluctuates "
+            f"(the relative variance of its square is above {_MOST_VARIANCE})"
+        )
+    if N < _LEAST_SYNAPSES:
+        reasons.append(f"the student has fewer than {_LEAST_SYNAPSES} synapses")
+    if memory > _LONG_MEMORY and abs(s * s - d * a) < 3 * a * math.sqrt(2 * d * max(1 - d / N, 0)):
+        reasons.append(
+            "the noise with a long memory is at times stronger than descent, at times not"
+        )
+    return reasons
