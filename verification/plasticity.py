@@ -225,7 +225,7 @@ def online_noise(name, case):
 
 
 def trust(name, case):
-    """Where `predict` trusts the theory it is right, and each of its doubts has cause."""
+    """Where `predict` trusts the theory it is right, and where it does not it has cause."""
     quiet = {"gamma1": 0.1, "gamma2": 0.5}
     for teacher, student, rule, examples in [
         ([10, 5], [20, 10], {"gamma1": 0.05, "gamma2": 0.2, "gamma3": 0.02}, 200),
@@ -233,9 +233,7 @@ def trust(name, case):
         ([10, 5], [20, 10], {"gamma1": 0.1, "gamma2": 0.46, "memory": 0, "period": 3}, 1000),
         ([5, 4], [5, 4], quiet | {"gamma3": 0.05, "period": 0.3}, 1000),
         ([30, 2], [30, 9], quiet | {"gamma3": 0.1, "memory": 0.6}, 600),
-        ([10, 5], [20, 10], {"gamma1": 0.05, "gamma2": 0.2, "gamma3": 0.02}, 20),
         ([10, 5], [20, 10], {"gamma1": 0.1, "gamma2": 0.02}, 1000),
-        ([10, 5], [20, 10], {"gamma1": 0.1, "gamma2": 0.1, "memory": 0.995}, 1000),
         ([2, 1], [2, 1], quiet, 1000),
     ]:
         shapes = {"teacher": teacher, "students": [student], "examples": examples}

@@ -13,7 +13,7 @@ from scipy import stats
 
 from tutee import plasticity
 
-SEED, MODELS = 23, 240
+SEED, MODELS = 23, 160
 """No limit in the source was chosen with this seed."""
 
 

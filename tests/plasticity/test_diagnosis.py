@@ -152,7 +152,7 @@ def test_a_zero_gradient_has_zero_curvature():
         ({"weights": [np.full((2, 3), 1e200)]}, r"weights\[0\] passes 1e"),
         ({"weights": []}, "weights must be a list"),
         ({"network": "linear"}, "one matrix"),
-        ({"network": "relu"}, "network must be"),
+        ({"network": "gelu"}, "network must be"),
         ({"readout": np.eye(2)}, "readout"),
     ],
 )

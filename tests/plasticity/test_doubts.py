@@ -1,6 +1,7 @@
 """Results that would mislead must warn, and input that would be misread is refused."""
 
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -37,14 +38,14 @@ def test_a_continued_run_keeps_its_task_or_says_so():
 
 
 @pytest.mark.filterwarnings("ignore:published_optimal")
-def test_a_rough_optimum_gives_the_minimum_of_the_steady_error():
-    outputs = range(5, 36)
-    model = LINEAR.replace(teacher=[10, 5], students=[[2 * n, n] for n in outputs])
-    assert "note" not in predict(model).optimal_synapses.attrs
-    with pytest.warns(TuteeWarning, match="leading order"):
-        theory = predict(model.replace(rule=Rule(gamma1=0.1, gamma2=0.2, gamma3=0.04, memory=0.9)))
-    stated = float(theory.optimal_synapses.note.rpartition("= ")[2])
-    assert stated == pytest.approx(model.synapses[theory.steady_error.values.argmin()], rel=0.08)
+def test_the_optimum_is_the_minimum_of_the_steady_error_at_long_memory():
+    rule = Rule(gamma1=0.1, gamma2=0.2, gamma3=0.04, memory=0.9)
+    model = LINEAR.replace(teacher=[10, 5], students=[[2 * n, n] for n in range(5, 20)], rule=rule)
+    with warnings.catch_warnings(action="ignore", category=TuteeWarning):
+        theory = predict(model)
+    lowest = theory.isel(network=theory.steady_error.values.argmin())
+    assert theory.optimal_synapses.attrs["layers"] == lowest.layers
+    assert theory.optimal_synapses < 0.75 * 25 * 19  # the leading order
 
 
 def test_one_students_initial_errors_are_replicas():
@@ -95,6 +96,8 @@ def test_wide_data_needs_no_square_matrix_and_a_huge_teacher_is_refused():
     data = {"inputs": np.ones((2, 10**5)), "targets": [1, 1]}
     wide = Model(network="linear", students=[[10**5, 1]], rule=RULE, pretraining=0, **data)
     assert np.isfinite(simulate(wide, cycles=1, engine="numpy", threads=1).error).all()
+    with warnings.catch_warnings(action="ignore", category=TuteeWarning):
+        assert np.isfinite(predict(wide).steady_error).all()
     shapes = {"teacher": [4, 10**9, 2], "students": [[4, 2, 2]], "start": "independent"}
     huge = Model(network="sigmoid", rule=RULE, mode="online", **shapes)
     for call in (lambda: simulate(huge, cycles=1), lambda: plasticity.draw_task(huge, seed=0)):

@@ -15,6 +15,7 @@ from tutee.cli import app
 from tutee.experiments import store
 from tutee.experiments.families import template
 from tutee.experiments.file import load, read
+from tutee.experiments.grid import Grid
 from tutee.experiments.plasticity.summary import tables
 from tutee.plots.plasticity import figure
 from tutee.published.catalogue import CATALOGUE, published, published_file
@@ -47,7 +48,7 @@ def test_the_template_sets_prediction_beside_measurement(tmp_path):
     theory, runs = groups["theory"], groups["simulation"]
     np.testing.assert_allclose(theory.error[:, 0], runs.error[..., 0].mean("replica"))
     assert runs.measured_optimal_synapses == pytest.approx(770, rel=0.15)
-    assert "N = 399" in output and "N = 770" in output and "95% interval" in output
+    assert "N = 399" in output and "or [39, 20]" in output and "95% interval" in output
     assert xr.open_datatree(tmp_path / "out" / "result.nc").children.keys() == groups.keys()
 
 
@@ -187,3 +188,10 @@ def test_published_experiments_are_judged_from_their_stored_results(name, tmp_pa
     else:
         assert {index: claims[index].verdict for index in verdicts} == verdicts
     assert all(ax.get_xlabel() and ax.get_ylabel() for ax in paper.draw(stored).axes)
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("examples/guides/*.toml")))
+def test_the_guides_files_are_valid_and_shown_as_they_are(path):
+    assert Grid(read(path)).check()[0] == {}
+    guide = (path.parents[2] / "docs" / "guides" / f"{path.stem}.md").read_text("utf-8")
+    assert "[plasticity]" + path.read_text("utf-8").partition("[plasticity]")[2] in guide

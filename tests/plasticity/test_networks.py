@@ -127,6 +127,24 @@ def test_jax_follows_the_plain_engine(options):
     assert_engines_agree(build("relu", **options), "jax")
 
 
+@pytest.mark.parametrize("margin", [10, 25, 150])
+@pytest.mark.parametrize(
+    ("network", "engine"), [("relu", "compiled"), ("linear", "compiled"), ("relu", "numpy")]
+)
+def test_a_confident_classifier_still_steps_along_its_gradient(network, engine, margin):
+    """The loss is e^−margin for the first example, and far less for the others."""
+    task = {
+        "inputs": [[1, 0], [0, 3], [2, 0], [0, 4]],
+        "targets": [0, 1, 0, 1],
+        "start": "independent",
+    }
+    model = Model(network=network, students=[[2, 2]], rule=Rule(gamma1=2**0.5), **CLASSES, **task)
+    start = [[margin * np.eye(2)]]
+    runs = simulate(model, cycles=1, initial_weights=start, keep_weights=True, engine=engine)
+    np.testing.assert_allclose(runs.error.squeeze(), np.exp([-margin, -margin - 2]), rtol=1e-4)
+    np.testing.assert_allclose(final_weights(runs)[0] - start[0][0], [[1, 0], [-1, 0]], atol=1e-4)
+
+
 def test_the_compiled_tanh_is_accurate():
     @njit
     def apply(values):

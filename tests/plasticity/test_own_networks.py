@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tutee
 from tutee import InputError, TuteeWarning, plasticity
 
 jnp = pytest.importorskip("jax.numpy")
@@ -127,8 +126,10 @@ def test_what_is_for_built_in_networks_is_refused():
         plasticity.predict(model)
     with pytest.raises(InputError, match="needs engine"):
         plasticity.simulate(model, cycles=1, engine="compiled")
-    with pytest.raises(InputError, match="not OwnModel"):
-        tutee.sweep(model, {"rule.gamma3": [0, 1]}, cycles=1)
+    with pytest.raises(InputError, match="built-in"):
+        model.replace(frozen=0)
+    with pytest.raises(InputError, match='kind = "weight"'):
+        model.replace(rule=plasticity.Perturbation(0.1))
 
 
 def test_the_guide_runs(capsys):

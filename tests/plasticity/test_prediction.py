@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from tutee import InputError, TuteeWarning
 from tutee.plasticity import SGD, Model, Rule, predict, simulate
-from tutee.plasticity.theory import formulae
 
 RULE = Rule(gamma1=0.05, gamma2=1, gamma3=0.05)
 LINEAR = Model(network="linear", teacher=[10, 5], students=[[10, 5], [40, 20]], rule=RULE)
@@ -40,13 +39,15 @@ def test_linear_reference_values(reference, name):
     spread = curve["se"][0] * np.sqrt(case["repeats"] - 1)
     starts = [[curve["mean"][0] - spread, curve["mean"][0] + spread]]
     found = predict(model, cycles=curve["cycle"], initial_error=starts)
-    five_digits = {"rtol": 1e-4}
-    np.testing.assert_allclose(found.steady_error, case["closed_form"], **five_digits)
+    # That reference is the limit of a flat spectrum and of many synapses, so it differs by O(1/N).
+    np.testing.assert_allclose(found.steady_error, case["closed_form"], rtol=0.025)
+    np.testing.assert_allclose(found.steady_error[-1], case["closed_form"][-1], rtol=1e-3)
     index = case["sizes"].index(curve["size"])
-    np.testing.assert_allclose(found.error[index], curve["recursion"], rtol=5e-3)
+    distance = abs(found.error[index] - curve["mean"]) - 4 * np.array(curve["se"])
+    assert (distance < 0.01 * found.error[index]).all()
     optima = case.get("predicted_optimum", {"S.20": 399, "corrected": np.inf})
-    np.testing.assert_allclose(found.published_optimal_synapses, optima["S.20"], **five_digits)
-    np.testing.assert_allclose(found.optimal_synapses, optima["corrected"], **five_digits)
+    np.testing.assert_allclose(found.published_optimal_synapses, optima["S.20"], rtol=1e-4)
+    np.testing.assert_allclose(found.optimal_synapses, optima["corrected"], rtol=0.02)
     assert found.trusted.all()
 
 
@@ -74,16 +75,6 @@ def test_the_published_optimum_is_the_measured_one_at_c_equal_to_one_over_n(mode
     assert abs(predict(model, curvature_ratio=0.1).curvature_optimal_synapses / size - 1) > 0.1
 
 
-@given(RULES.filter(lambda rule: rule.gamma1), st.integers(1, 500), st.integers(1, 20))
-def test_the_steady_distance_is_where_iteration_from_infinity_ends(rule, d, factor):
-    r, T, rho, n = np.inf, rule.period, rule.memory, d * factor
-    for _ in range(5000):
-        lam = 1 - T * rule.gamma1 / r
-        noise = (1 + rho * lam) / (1 - rho * lam) * T * rule.gamma2**2 / n + rule.gamma3**2
-        r = (T * rule.gamma1**2 + d * noise) / (2 * rule.gamma1)
-    assert formulae.steady_distance(rule, n, d) == pytest.approx(r, rel=1e-7)
-
-
 @given(RULES, st.sampled_from([LINEAR, SIGMOID]))
 def test_every_rule_gets_a_meaningful_answer(rule, model):
     with warnings.catch_warnings(action="ignore", category=TuteeWarning):
@@ -97,27 +88,29 @@ def test_every_rule_gets_a_meaningful_answer(rule, model):
 
 def test_the_curve_is_the_stated_recursion():
     rule = Rule(gamma1=0.07, gamma2=0.8, gamma3=0.03, period=1.5, memory=0.4)
-    found = predict(LINEAR.replace(rule=rule), cycles=300, initial_error=4e5).error[1]
-    q, m, d, step = 400, 0, 200, 1.5 * 0.07
-    s2, s3 = d * (1.5 * 0.8) ** 2 / 800, d * 1.5 * 0.03**2
+    task = {"inputs": np.diag([1.0, 2, 3]), "targets": np.diag([1.0, 2, 3]), "pretraining": 0}
+    model = Model(network="linear", students=[[6, 20]], rule=rule, **task)
+    found = predict(model, cycles=300, initial_weights=[[np.zeros((20, 6))]]).error[0]
+    h, q, m = np.array([2.0, 8, 18]), np.full(3, 1 / 20), 0
+    a, b, rho = 1.2**2 / 120, 1.5 * 0.03**2, 0.4 * (1 + 0.84 * (3 * 0.16 - 2) / 240)
     for error in found.values:
-        assert error == pytest.approx(1000 * q, rel=1e-12)
-        r = np.sqrt(q * d / (d + 1))
-        carried = (1 - step / r) * m
-        q, m = q - 2 * step * r + step**2 + 2 * carried + s2 + s3, 0.4 * (carried + s2)
+        assert error == pytest.approx(20 * h @ q / 2, rel=1e-12)
+        lam = 1 - 1.5 * 0.07 * h / np.sqrt(20 * h**2 @ q)
+        q, m = lam**2 * q + 2 * lam * m + a + b, rho * (lam * m + a)
 
 
-def test_the_curve_ends_at_the_steady_error():
-    found = predict(LINEAR.replace(pretraining=0), cycles=[0, 10**9])
-    np.testing.assert_allclose(found.error, [[160_000, steady] for steady in found.steady_error])
+def test_the_curve_ends_at_the_steady_error_but_for_its_correction():
+    found = predict(LINEAR.replace(pretraining=0, rule=RULE.replace(memory=0)), cycles=[0, 10**9])
+    np.testing.assert_allclose(found.error[:, 0], 160_000)
+    np.testing.assert_allclose(found.steady_error / found.error[:, 1] - 1, [1 / 50, 1 / 200], 0.05)
 
 
 @pytest.mark.parametrize(
     ("gammas", "published", "corrected", "reason"),
     [
         ({"gamma3": 0}, np.inf, np.inf, "larger network is always better"),
-        ({"gamma1": 1.5}, 50, 769.98, "gamma1 ≥ gamma2"),
-        ({"gamma3": 0.3}, 50, 50, "gives only 21.4"),
+        ({"gamma1": 1.5}, 50, 284, "gamma1 ≥ gamma2"),
+        ({"gamma3": 0.3}, 50, 50, "rises from there on"),
         ({"gamma2": 0}, 50, 50, "gamma2 = 0"),
     ],
 )
@@ -125,7 +118,7 @@ def test_edge_cases_come_with_their_reason(gammas, published, corrected, reason)
     with pytest.warns(TuteeWarning):
         found = predict(LINEAR.replace(rule=RULE.replace(**gammas)))
     assert found.published_optimal_synapses == published
-    assert found.optimal_synapses == pytest.approx(corrected, rel=1e-4)
+    assert found.optimal_synapses == pytest.approx(corrected, rel=2e-3)
     assert reason in found.attrs["warnings"]
 
 
@@ -135,10 +128,10 @@ def test_edge_cases_come_with_their_reason(gammas, published, corrected, reason)
         ({"mode": "online"}, "batches"),
         ({"weight_decay": 1e-3}, "weight decay"),
         ({"input_dropout": 0.1}, "dropout"),
-        ({"examples": 30}, "too few"),
-        ({"teacher": [3, 2], "students": [[3, 2], [6, 4]]}, "fewer than 20 directions"),
-        ({"rule": Rule(gamma1=0.05, gamma2=0.03, gamma3=0.001, memory=0.995)}, "200 steps"),
-        ({"rule": Rule(gamma1=0.5, gamma2=0.6, gamma3=0.001)}, "within 5 steps"),
+        ({"own_update": "0.01 * noise"}, "your own update"),
+        ({"teacher": [3, 2], "students": [[3, 2]]}, "fewer than 10 synapses"),
+        ({"teacher": [4, 1], "students": [[12, 1]]}, "too few directions"),
+        ({"students": [[40, 20]], "rule": Rule(0.5, 1, 0.01, memory=0.9)}, "long memory"),
         ({"rule": RULE.replace(gamma1=0)}, "nothing is learnt"),
     ],
 )

@@ -117,7 +117,7 @@ loss = "cross_entropy"
 def test_editing_the_table_gives_new_sweep_points(tmp_path, capsys):
     text = (
         STUDY
-        + 'students = [[2, 3, 2]]\nrule.gamma1 = 0.1\n'
+        + "students = [[2, 3, 2]]\nrule.gamma1 = 0.1\n"
         + 'data = { source = "cells.csv", target = "type" }\n'
     )
     text += '[run]\ncycles = 3\nseed = 1\n[sweep]\n"data.standardise" = [true, false]'
@@ -135,7 +135,7 @@ def test_a_relu_network_reads_digits_from_one_file(tmp_path, capsys):
     load_digits(as_frame=True).frame.to_csv(tmp_path / "digits.csv", index=False)
     text = (
         STUDY
-        + 'students = [[64, 100, 10]]\nrule = { learning_rate = 0.002 }\n'
+        + "students = [[64, 100, 10]]\nrule = { learning_rate = 0.002 }\n"
         + 'mode = "online"\nbatch = 32\n'
     )
     text += 'data = { source = "digits.csv", target = "target", test_fraction = 0.25 }\n'

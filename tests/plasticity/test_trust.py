@@ -76,9 +76,9 @@ def test_a_steep_fall_in_few_directions_is_not_trusted():
     shapes = {"teacher": [10, 2], "students": [[10, 2]], "examples": 200, "pretraining": 0}
     model = MODEL.replace(rule={"gamma1": 0.02, "gamma3": 0.016}, **shapes)
     start = [[np.full((2, 10), 0.0)]]
-    runs = simulate(model, cycles=[0, 200], replicas=1000, seed=1, initial_weights=start)
+    runs = simulate(model, cycles=[0, 400, 450, 500], replicas=1000, seed=1, initial_weights=start)
     early = predict(model, cycles=[0, 50], initial_error=runs.initial_error)
-    steep = predict(model, cycles=[0, 200], initial_error=runs.initial_error)
+    steep = predict(model, cycles=runs.cycle, initial_error=runs.initial_error)
     assert early.trusted.all() and not steep.trusted.any()
     assert "few directions" in steep.attrs["warnings"] and beyond(runs, steep.error) > 0
 

@@ -285,7 +285,7 @@ def test_rules_with_the_same_fields_have_their_own_points_in_a_sweep():
 
 
 class WithOption(Model):
-    frozen: int = 0
+    pruned: int = 0
 
 
 class WithWord(Model):
@@ -293,7 +293,7 @@ class WithWord(Model):
 
 
 class WithRequired(Model):
-    frozen: int
+    pruned: int
 
 
 class WithDefault(Model):
@@ -301,9 +301,9 @@ class WithDefault(Model):
 
 
 UNKNOWN = [
-    (WithOption, {"frozen": 1}, "frozen"),
-    (WithRequired, {"frozen": 1}, "frozen"),
-    (WithWord, {"start": "solution"}, 'start = "solution"'),
+    (WithOption, {"pruned": 1}, "pruned"),
+    (WithRequired, {"pruned": 1}, "pruned"),
+    (WithWord, {"start": "evolved"}, 'start = "evolved"'),
 ]
 
 

@@ -158,6 +158,7 @@ def checked_theory(parts: Parts, request: PredictRequest) -> Theory:
         f"The theory at {len(request.cycles)} cycles",
         "Give cycles as a shorter list.",
     )
-    inputs = parts.source.ends.inputs * (theory.has_curve and parts.source.own is not None)
-    require_memory(40 * inputs**2, f"The spectrum of {inputs} inputs", "Use fewer of them.")
+    if theory.has_curve and parts.source.own is not None:
+        fewer, more = sorted(parts.source.own.inputs.shape)
+        require_memory(40 * fewer * more, "The spectrum of the inputs", "Use fewer of them.")
     return theory

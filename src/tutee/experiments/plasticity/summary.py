@@ -14,7 +14,7 @@ _RELAXATIONS = 3  # a shorter run has not reached its steady state
 
 def _halved(curves: xr.DataArray, start: xr.DataArray) -> list[str]:
     """Return the first recorded cycle at which each error is half its start or less."""
-    below = (curves <= start / 2) & np.isfinite(curves)
+    below = (curves <= start / 2) & (start > 0) & np.isfinite(curves)
     firsts = zip(below.idxmax("cycle").values, below.any("cycle").values, strict=True)
     return [f"{cycle:.0f}" if reached else "-" for cycle, reached in firsts]
 

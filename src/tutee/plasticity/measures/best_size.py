@@ -130,7 +130,9 @@ class SizeSearch:
             self._bar.update(min(self._done, REPLICAS[-1]), next_step=len(new))
             runs = self._simulation(np.array(group)).simulate_replicas(new, progress=True)
             for index, place in enumerate(group):
-                self._runs.setdefault(place, []).append(runs.isel(network=[index]).assign_coords(network=[0]))
+                self._runs.setdefault(place, []).append(
+                    runs.isel(network=[index]).assign_coords(network=[0])
+                )
             self._done += len(new)
         errors = self._joined(places, replicas)[self._of].values
         return np.log(np.maximum(errors, np.finfo(float).tiny))

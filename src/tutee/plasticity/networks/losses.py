@@ -95,7 +95,8 @@ class CrossEntropy(Loss):
         return np.exp(_log_softmax(outputs))
 
     def slope(self, outputs: Array, targets: Array) -> Array:
-        return self.response(outputs) - targets
+        below_top, rest = _below_top(outputs)
+        return (np.exp(below_top) - targets - targets * rest) / (1 + rest)
 
     def curvature(self, outputs: Array, targets: Array) -> Array:
         p = self.response(outputs)
@@ -105,9 +106,21 @@ class CrossEntropy(Loss):
         return np.log(np.maximum(targets.mean(axis=0), np.finfo(float).tiny))
 
 
+def _below_top(outputs: Array) -> tuple[Array, Array]:
+    """Return z = y − max y, and Σe^z without the 1 of the largest output.
+
+    Once an example is classified with confidence, all of its loss and slope lie in that rest, which
+    the 1 would round away. A rule that normalises the gradient still takes a full step along it.
+    """
+    xp, top = outputs.__array_namespace__(), outputs.argmax(axis=1)[:, None]
+    below_top = outputs - xp.take_along_axis(outputs, top, axis=1)
+    others = xp.where(xp.arange(outputs.shape[1]) == top, 0, xp.exp(below_top))
+    return below_top, others.sum(axis=1, keepdims=True)
+
+
 def _log_softmax(outputs: Array) -> Array:
-    xp, below_top = outputs.__array_namespace__(), outputs - outputs.max(axis=1, keepdims=True)
-    return below_top - xp.log(xp.exp(below_top).sum(axis=1, keepdims=True))
+    below_top, rest = _below_top(outputs)
+    return below_top - outputs.__array_namespace__().log1p(rest)
 
 
 def accuracy(outputs: Array, targets: Array) -> Array:

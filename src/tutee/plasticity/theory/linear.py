@@ -123,7 +123,7 @@ class LinearTheory(Theory):
             which = ", ".join(str(list(parts.students[i])) for i in indices)
             found.doubts.append(f"Do not trust the theory for {which}: {reason}.")
         if np.isnan(curves).any():
-            found.doubts.append("The curve is NaN where it would take too many cycles to follow.")
+            found.doubts.append("The curve is followed for millions of steps at most, then NaN.")
         relaxation = [each.steady.relaxation if each.steady else math.inf for each in students]
         steady = [student.steady_error for student in students]
         found.variables |= {

@@ -31,9 +31,12 @@ class Spectrum(NamedTuple):
 def spectrum_of(examples: Examples) -> Spectrum:
     """Return the modes of a set. The inputs are not centred."""
     inputs, targets = examples
-    values, vectors = np.linalg.eigh(inputs.T @ inputs)
+    wide = inputs.shape[1] > len(inputs)  # UUᵀ is then smaller, and has the same eigenvalues
+    values, vectors = np.linalg.eigh(inputs @ inputs.T if wide else inputs.T @ inputs)
     kept = values > _ZERO * values[-1]
     values, vectors = values[kept], vectors[:, kept]
+    if wide:
+        vectors = inputs.T @ vectors / np.sqrt(values)
     solution = targets.T @ inputs @ vectors / values
     residual = inputs @ (vectors @ solution.T) - targets
     return Spectrum(2 * values, vectors, solution, float(np.sum(residual**2)))

@@ -19,7 +19,7 @@ from tutee.plasticity.engines.compiled.products import (
     sum_of_squares,
     window,
 )
-from tutee.plasticity.engines.compiled.softmax import in_lanes
+from tutee.plasticity.engines.compiled.softmax import all_examples, in_lanes
 from tutee.plasticity.engines.compiled.tiles import Tiles, pack, tile_of
 from tutee.plasticity.engines.compiled.units import (
     SIGMOID,
@@ -42,6 +42,7 @@ from tutee.plasticity.engines.compiled.workspace import (
 from tutee.plasticity.networks.examples import Examples
 
 _TILE = 21 * LANES  # examples whose activities still fit a core's cache
+_CONFIDENT, _UNDERFLOW = 1e-8, 1e-160  # the cross-entropy of a batch
 
 
 class LayeredWork(NamedTuple):
@@ -53,6 +54,8 @@ class LayeredWork(NamedTuple):
     matrices: Matrices
     units: Indices | None
     softmax: bool | None
+    normalised: bool
+    """Whether the rule uses only the direction of the gradient."""
     weights: Single
     partial: Single
     """One tile's share of the gradient."""
@@ -81,6 +84,7 @@ class LayeredLayout(Layout):
             matrices=self.matrices(),
             units=None if as_published else units,
             softmax=None if as_published else softmax,
+            normalised=self.problem.parts.rule._coefficients(network.synapses).normalised,
             weights=aligned_zeros((network.size,), np.float32),
             partial=aligned_zeros((network.synapses,), np.float32),
             activity=aligned_zeros((len(network.sizes), row), np.float32),
@@ -91,8 +95,31 @@ class LayeredLayout(Layout):
 @kernel
 def layered_error(work: LayeredWork, weights: Array, data: Tiles, batch: int, learn: bool) -> float:
     """Return the error summed over the tiles; half the gradient comes by backpropagation."""
-    gradient, partial = work.gradient, work.partial
     copy(weights, work.weights)
+    error, exact = 0.0, 0.0
+    for attempt in range(3):
+        error = _tiles(work, data, batch, learn, exact)
+        # On separable classes the loss soon leaves the range of float32, and so does the gradient.
+        # The loss is then taken again in float64, and a gradient that is normalised is scaled up.
+        if not (_is_set(work.softmax) and error < _CONFIDENT):
+            break
+        if attempt and not (learn and work.normalised and error > _UNDERFLOW):
+            break
+        exact = 1 / error if attempt else _UNDERFLOW
+    return error
+
+
+@helper
+def _is_set(flag: bool | None) -> bool:
+    if flag is None:
+        return False
+    return flag
+
+
+@helper
+def _tiles(work: LayeredWork, data: Tiles, batch: int, learn: bool, exact: float) -> float:
+    """Go through a batch. Unless 0, `exact` is the factor on a softmax's slope, in float64."""
+    gradient, partial = work.gradient, work.partial
     dropping = learn and work.dropout.normals.size > 0
     _, tiles, units, width = data.targets.shape
     outputs = row_of(work.activity, len(work.matrices.starts), units, width)
@@ -102,7 +129,7 @@ def layered_error(work: LayeredWork, weights: Array, data: Tiles, batch: int, le
         copy(tile_of(data.inputs, batch, tile), work.activity)
         _forward(work, width, tile * width, dropping)
         targets, valid = tile_of(data.targets, batch, tile), data.size - tile * width
-        error += _score(work.softmax, outputs, targets, valid, residual, work.hits)
+        error += _score(work.softmax, outputs, targets, valid, residual, exact, work.hits)
         if learn:
             _backward(work, width, tile * width, dropping, partial if tile else gradient)
             for i in range(gradient.size if tile else 0):
@@ -117,10 +144,13 @@ def _score(
     targets: Floats,
     valid: int,
     residual: Floats,
+    exact: float,
     hits: Array,
 ) -> float:
     """Return the loss of the first `valid` examples. Write half its slope, and 0 for padding."""
-    if softmax is not None:  # noqa: SIM102  # Numba prunes only this test by itself
+    if softmax is not None:
+        if softmax and (exact or outputs.shape[1] % LANES):
+            return all_examples(outputs, targets, residual, exact if exact else 0.5, hits)
         if softmax:
             return in_lanes(outputs, targets, residual, hits)
     units, width = residual.shape

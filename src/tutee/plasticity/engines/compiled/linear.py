@@ -136,7 +136,7 @@ def _score(softmax: bool | None, outputs: Floats, targets: Floats, hits: Array) 
     """Return the loss, and replace the outputs by half its slope."""
     if softmax is not None:
         hits[0] = 0
-        return all_examples(outputs, targets, outputs, hits)
+        return all_examples(outputs, targets, outputs, 0.5, hits)
     differences, wanted = flat(outputs), flat(targets)
     for i in range(differences.size):
         differences[i] -= wanted[i]

@@ -157,7 +157,7 @@ def _score(work: PerturbedWork, activity: Array, targets: Floats, valid: int, tu
         outputs = spare
     error = work.hits[0] = 0.0
     for e in range(valid):
-        loss = one_example(outputs, targets, e, spare, work.hits) if work.softmax else 0.0
+        loss = one_example(outputs, targets, e, spare, 0.5, work.hits) if work.softmax else 0.0
         for i in range(0 if work.softmax else count):
             loss += (outputs[i, e] - targets[i, e]) ** 2
         work.losses[turn, e] = loss

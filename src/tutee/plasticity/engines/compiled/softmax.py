@@ -1,4 +1,7 @@
-"""The compiled cross-entropy. Arrays are (class, example), and padding has targets of zero."""
+"""The compiled cross-entropy. Arrays are (class, example), and padding has targets of zero.
+
+As in `losses.CrossEntropy`, the softmax's denominator is kept as 1 + rest.
+"""
 
 import math
 
@@ -12,43 +15,46 @@ from tutee.plasticity.engines.compiled.products import Floats, window
 
 
 @helper
-def one_example(outputs: Floats, targets: Floats, e: int, residual: Floats, hits: Array) -> float:
-    """Return the loss of the example e in float64, write half its slope, and count a hit.
+def one_example(
+    outputs: Floats, targets: Floats, e: int, residual: Floats, factor: float, hits: Array
+) -> float:
+    """Return the loss of the example e in float64, write `factor` times its slope, count a hit.
 
     `residual` may be `outputs`.
     """
-    top, chosen, best = np.float64(outputs[0, e]), targets[0, e], targets[0, e]
+    first, best = 0, targets[0, e]
     for i in range(1, len(outputs)):
-        if outputs[i, e] > top:
-            top, chosen = np.float64(outputs[i, e]), targets[i, e]
-        best = max(best, targets[i, e])
-    loss = norm = 0.0
+        first, best = i if outputs[i, e] > outputs[first, e] else first, max(best, targets[i, e])
+    top, real = np.float64(outputs[first, e]), 1.0 if best > 0 else 0.0
+    loss = rest = 0.0
     for i in range(len(outputs)):
         loss += targets[i, e] * (top - outputs[i, e])
-        residual[i, e] = share = math.exp(outputs[i, e] - top)
-        norm += share
-    real = 1.0 if best > 0 else 0.0
+        rest += 0.0 if i == first else math.exp(outputs[i, e] - top)
     for i in range(len(outputs)):
-        residual[i, e] = 0.5 * (real * residual[i, e] / norm - targets[i, e])
-    hits[0] += real if chosen == best else 0.0
-    return loss + real * math.log(norm)
+        excess = math.exp(outputs[i, e] - top) - targets[i, e] - targets[i, e] * rest
+        residual[i, e] = real * factor * excess / (1 + rest)
+    hits[0] += real if targets[first, e] == best else 0.0
+    return loss + real * math.log1p(rest)
 
 
 @helper
-def all_examples(outputs: Floats, targets: Floats, residual: Floats, hits: Array) -> float:
+def all_examples(
+    outputs: Floats, targets: Floats, residual: Floats, factor: float, hits: Array
+) -> float:
     """Do the same for every example, and return the sum."""
     loss = 0.0
     for e in range(outputs.shape[1]):
-        loss += one_example(outputs, targets, e, residual, hits)
+        loss += one_example(outputs, targets, e, residual, factor, hits)
     return loss
 
 
 @helper
 def in_lanes(outputs: Floats, targets: Floats, residual: Floats, hits: Array) -> float:
-    """Do the same in float32, for 16 examples at a time."""
+    """Do the same with the factor ½, in float32, for whole lanes of examples.
+
+    No probability falls below e^−40, which keeps products clear of subnormal numbers.
+    """
     classes, width = outputs.shape
-    if width % LANES:
-        return all_examples(outputs, targets, residual, hits)
     shape, zero = (classes, width // LANES, LANES), splat(np.float32(0))
     z, t = as_lanes(window(outputs, 0, shape)), as_lanes(window(targets, 0, shape))
     out, losses, right = as_lanes(window(residual, 0, shape)), splat(0.0), zero
@@ -57,16 +63,18 @@ def in_lanes(outputs: Floats, targets: Floats, residual: Floats, hits: Array) ->
         for i in range(1, classes):
             chosen = where(z[i, j] > top, t[i, j], chosen)
             top, best = max(top, z[i, j]), max(best, t[i, j])
-        loss = norm = zero
+        loss = lower = tied = zero
         for i in range(classes):
-            loss += t[i, j] * (top - z[i, j])
-            out[i, j] = share = exp(max(z[i, j] - top, -40.0))  # far from subnormal products
-            norm += share
-        real = where(best > 0.0, 1.0, zero)
-        scale = 0.5 * real / norm
+            gap = top - z[i, j]
+            out[i, j] = share = exp(max(-gap, -40.0))
+            loss += t[i, j] * gap
+            lower, tied = lower + where(gap > 0.0, share, 0.0), tied + where(gap > 0.0, 0.0, share)
+        rest, real = (tied - 1.0) + lower, where(best > 0.0, 1.0, zero)
+        scale = 0.5 * real / (1.0 + rest)
         for i in range(classes):
-            out[i, j] = scale * out[i, j] - 0.5 * t[i, j]
+            out[i, j] = scale * ((out[i, j] - t[i, j]) - t[i, j] * rest)
+        series = rest * (1.0 - rest * (0.5 - rest * (1 / 3 - 0.25 * rest)))
+        losses += convert(loss + real * where(rest < 0.05, series, log(1.0 + rest)), np.float64)
         right += where(chosen == best, real, zero)
-        losses += convert(loss + real * log(norm), np.float64)
     hits[0] += total(right)
     return total(losses)
