@@ -26,6 +26,9 @@ nav:
       - Is my N large enough?: guides/input-dimension.md
       - How long is the plateau?: guides/plateau.md
       - Which size is best?: guides/best-size.md
+      - Which size is best for my data?: guides/best-size-for-data.md
+      - How much compensation holds a memory?: guides/holding-a-memory.md
+      - How does my rule scale with size?: guides/rule-and-size.md
       - How do I run a sweep?: guides/sweeps.md
   - Gallery: gallery.md
   - Committee machines:
@@ -34,6 +37,8 @@ nav:
       - Other conventions: conventions.md
   - Noisy plasticity:
       - Models and diagnostics: plasticity.md
+      - Your own data: plasticity-data.md
+      - Learning rules: plasticity-rules.md
       - Your own networks: own-networks.md
       - Mathematics: plasticity-theory.md
       - Results: plasticity-results.md

@@ -182,7 +182,10 @@ def curves(
         _warn_of_divergence(ax, runs)
     ax.set(xlabel="learning cycle", ylabel=_long_name(given, name).replace("F", "$F$"))
     ax.margins(x=0)
-    if "accuracy" not in name:
+    from_solution = (mean.isel(cycle=0) <= 1e-9 * mean.isel(cycle=-1)).all() and np.isfinite(
+        mean
+    ).all()
+    if "accuracy" not in name and not from_solution:
         log_scale(ax, mean.values)
     _student_legend(ax, given.sizes["network"])
     return ax
