@@ -101,8 +101,10 @@ def units_and_losses():
         sigmoid = build(shape, shape)
         models = {name: sigmoid.replace(network=name) for name in ("sigmoid", "relu", "tanh")}
         models |= {f"{k} entropy": m.replace(loss="cross_entropy") for k, m in models.items()}
-        rounds = [{name: microseconds(m, cycles) for name, m in models.items()} for _ in range(3)]
-        best = {name: min(each[name] for each in rounds) for name in models}
+        best = dict.fromkeys(models, np.inf)
+        for name in [*models] * 6:
+            seconds = best_cpu_seconds(partial(run, models[name], cycles // 2), 1)
+            best[name] = min(best[name], seconds)
         for name in ("relu", "tanh"):
             print(
                 f"{name} {shape}: {best[name] / best['sigmoid']:.2f} of sigmoid's time (target 1)"

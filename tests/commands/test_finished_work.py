@@ -173,19 +173,20 @@ def test_results_of_the_first_release_open_whole(tmp_path, name, variable, value
     assert tutee("plot", folder) == 0
 
 
-@pytest.mark.parametrize("name", ["committee-sweep", "plasticity-sweep"])
-def test_a_corrected_point_is_stored_beside_the_old_one(tmp_path, capsys, name):
-    """In each folder one point stands, and the other's theory has been corrected."""
+@pytest.mark.parametrize(("name", "standing"), [("committee-sweep", 1), ("plasticity-sweep", 0)])
+def test_a_corrected_point_is_stored_beside_the_old_one(tmp_path, capsys, name, standing):
+    """Each folder has two points. The theory of those that do not stand has been corrected."""
     out = shutil.copytree(FIRST_RELEASE / name, tmp_path / "out")
     before, files = stored(out), {path: path.read_bytes() for path in out.glob("points/*.npz")}
     text = before.attrs["experiment"]
-    for reused in (1, 2):
+    for reused in (standing, 2):
         assert run_text(tmp_path, text) == 0
-        assert f"{reused} were already stored" in capsys.readouterr().out
+        said = f" {reused} were already stored" if reused else "\n"
+        assert f"0 failed.{said}" in capsys.readouterr().out
     assert all(path.read_bytes() == contents for path, contents in files.items())
-    assert len(list(out.glob("points/*.npz"))) == 3
+    assert len(list(out.glob("points/*.npz"))) == 4 - standing
     after = stored(out)
-    assert (after["sweep"].key == before["sweep"].key).sum() == 1
+    assert (after["sweep"].key == before["sweep"].key).sum() == standing
     np.testing.assert_array_equal(after["simulation"].error, before["simulation"].error)
     assert run_text(tmp_path, text, out="fresh") == 0
     assert after["theory"].equals(stored(tmp_path / "fresh")["theory"])

@@ -1,5 +1,6 @@
 """The table ``[sweep]``: its axes, and the experiment at each point."""
 
+import hashlib
 import json
 import math
 import numbers
@@ -11,6 +12,7 @@ from types import FunctionType
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
+import pandas as pd
 
 from tutee._errors import InputError, brief, printable, suggest
 from tutee._progress import Progress
@@ -59,6 +61,8 @@ def _as_text(value: Any) -> str:
             given = part.model_dump(mode="json", exclude_unset=True)
             kind = f"{type(part).__module__}.{type(part).__qualname__}"
             return {"$kind": kind} | given if _is_variant(part) else given
+        if isinstance(part, pd.DataFrame):  # its text is abridged
+            return f"table {hashlib.sha256(part.to_csv().encode()).hexdigest()[:16]}"
         if isinstance(part, FunctionType):  # its address would differ in every process
             return part.__qualname__
         return part.tolist() if isinstance(part, np.ndarray | np.generic) else repr(part)

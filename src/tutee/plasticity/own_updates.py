@@ -71,6 +71,8 @@ class FormulaUpdate:
     def _tree(self) -> ast.expr:
         if len(self.text) > _LONGEST:
             raise ValueError(f"is longer than {_LONGEST} characters. Give a Python function.")
+        if "#" in self.text:  # as in the name under which a result records a function
+            raise ValueError("must be the function itself, or a formula without a comment.")
         try:
             return ast.parse(self.text.strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError):

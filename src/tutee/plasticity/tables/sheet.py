@@ -121,7 +121,7 @@ class Sheet:
             position = int(bad.argmax())
             cell = str(self.cells[column].iloc[position])
             if self.decimal == "." and re.fullmatch(r"[-+]?\d+,\d+", cell):
-                remedy = 'If that is a decimal comma, set decimal = ",".'
+                remedy = 'For a decimal comma, set decimal = ",". Remove one between thousands.'
             raise InputError(
                 f"{self.place(column, position)} has {brief(cell)}, which is not a usable number. "
                 f"{remedy}"
@@ -142,12 +142,12 @@ class Sheet:
         codes, names = pd.factorize(words, sort=True)
         spellings: dict[str, str] = {}
         for code, name in enumerate(names):
-            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".,;")
             if (other := spellings.setdefault(plain, name)) != name:
                 raise InputError(
                     f"{self.place(column, int((codes == code).argmax()))} has the class "
                     f"{brief(name)}, and another row has {brief(other)}. Spell them alike, or "
-                    "make them differ by more than capitals and spaces."
+                    "make them differ by more than capitals, spaces and a full stop."
                 )
         return list(names), codes
 
