@@ -16,6 +16,7 @@ from numpy_baseline import best_cpu_seconds, time_committee, time_plasticity
 
 from tutee import plasticity
 from tutee._kernels.random import fill_normal, seed_streams
+from tutee._results import quietly
 
 RULE = plasticity.Rule(gamma1=0.04, gamma2=1.5, gamma3=0.03)
 DEEP = [10, 45, 45, 45, 45, 45, 10]
@@ -34,7 +35,9 @@ def build(teacher, student, **options):
 
 
 def run(model, cycles, threads=1, **options):
-    plasticity.simulate(model, cycles=cycles, seed=0, threads=threads, progress=False, **options)
+    options |= {"seed": 0, "threads": threads, "progress": False}
+    with quietly():  # the rule is too noisy to learn with
+        plasticity.simulate(model, cycles=cycles, **options)
 
 
 def microseconds(model, cycles):

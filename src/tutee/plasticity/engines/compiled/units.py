@@ -6,7 +6,7 @@ import numpy as np
 
 from tutee._kernels.compiler import helper
 from tutee._kernels.functions import sigmoid
-from tutee._kernels.lanes import LANES, Lanes, as_lanes, horner
+from tutee._kernels.lanes import LANES, Lanes, as_lanes, horner, where
 from tutee._settings import Indices
 from tutee.plasticity.engines.compiled.products import Floats, window
 from tutee.plasticity.networks.base import Network
@@ -45,9 +45,15 @@ def rational_tanh(x: Lanes) -> Lanes:
 
 
 @helper
+def _whole_lanes(values: Floats) -> Lanes:
+    """View a row of the workspace, which has room after it, as lanes."""
+    return as_lanes(window(values, 0, (-(-values.size // LANES), LANES)))
+
+
+@helper
 def activate(units: Indices | None, k: int, z: Floats) -> None:
-    """Replace float32 z by σ(z), in whole lanes: there is room after it. None is all sigmoid."""
-    lanes = as_lanes(window(z, 0, (-(-z.size // LANES), LANES)))
+    """Replace float32 z by σ(z). None stands for sigmoid units in every layer."""
+    lanes = _whole_lanes(z)
     if units is not None:
         if units[k] == TANH:
             for i in range(len(lanes)):
@@ -70,12 +76,13 @@ def through_units(units: Indices | None, k: int, back: Floats, x: Floats, keep: 
     """
     if units is not None:
         if units[k] == TANH:
-            for i in range(back.size):
-                back[i] *= np.float32(1) - (keep * keep) * x[i] * x[i]
+            slopes, active = _whole_lanes(back), _whole_lanes(x)
+            for i in range(len(slopes)):
+                slopes[i] *= 1.0 - (keep * keep) * active[i] * active[i]
         elif units[k] == RELU:
-            gain = np.float32(1) / keep
-            for i in range(back.size):
-                back[i] *= gain if x[i] > 0 else np.float32(0)
+            gain, slopes, active = np.float32(1) / keep, _whole_lanes(back), _whole_lanes(x)
+            for i in range(len(slopes)):
+                slopes[i] = where(active[i] > 0.0, gain * slopes[i], 0.0)
         if units[k] != SIGMOID:
             return
     for i in range(back.size):
