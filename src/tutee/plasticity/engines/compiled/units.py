@@ -60,7 +60,7 @@ def activate(units: Indices | None, k: int, z: Floats) -> None:
                 lanes[i] = rational_tanh(lanes[i])
         elif units[k] == RELU:
             for i in range(len(lanes)):
-                lanes[i] = max(lanes[i], 0.0)
+                lanes[i] = 0.5 * (lanes[i] + abs(lanes[i]))  # max would become a slow masked store
         if units[k] != SIGMOID:
             return
     for i in range(len(lanes)):
