@@ -10,6 +10,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+import xarray as xr
 from command_line import SMALL, run_text, stored, tutee
 
 from tutee import InputError, _outputs, committee, sweep
@@ -189,4 +190,6 @@ def test_a_corrected_point_is_stored_beside_the_old_one(tmp_path, capsys, name, 
     assert (after["sweep"].key == before["sweep"].key).sum() == standing
     np.testing.assert_array_equal(after["simulation"].error, before["simulation"].error)
     assert run_text(tmp_path, text, out="fresh") == 0
-    assert after["theory"].equals(stored(tmp_path / "fresh")["theory"])
+    # A curve starts from the stored runs, whose last digit is that of another processor.
+    theories = (tree["theory"].to_dataset() for tree in (after, stored(tmp_path / "fresh")))
+    xr.testing.assert_allclose(*theories, rtol=1e-13, atol=0)
