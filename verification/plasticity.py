@@ -225,7 +225,7 @@ def online_noise(name, case):
 
 
 def trust(name, case):
-    """Where `predict` trusts the theory it is right, and where it does not it has cause."""
+    """Whole curves at the limits of `trusted`. The batteries show where its doubts have cause."""
     quiet = {"gamma1": 0.1, "gamma2": 0.5}
     for teacher, student, rule, examples in [
         ([10, 5], [20, 10], {"gamma1": 0.05, "gamma2": 0.2, "gamma3": 0.02}, 200),
@@ -244,9 +244,8 @@ def trust(name, case):
         )
         trusted = theory.trusted.item()
         label = f"{teacher} → {student}, P = {examples}, {rule}, {'' if trusted else 'not '}trusted"
-        limit = {"high" if trusted else "low": 0.04}
         yield within(
-            f"{label}: from the curve beyond 4 se", excess(runs.error, theory.error), **limit
+            f"{label}: from the curve beyond 4 se", excess(runs.error, theory.error), high=0.04
         )
 
 
