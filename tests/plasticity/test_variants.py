@@ -285,7 +285,7 @@ def test_rules_with_the_same_fields_have_their_own_points_in_a_sweep():
 
 
 class WithOption(Model):
-    frozen: int = 0
+    pruned: int = 0
 
 
 class WithWord(Model):
@@ -293,7 +293,7 @@ class WithWord(Model):
 
 
 class WithRequired(Model):
-    frozen: int
+    pruned: int
 
 
 class WithDefault(Model):
@@ -301,9 +301,9 @@ class WithDefault(Model):
 
 
 UNKNOWN = [
-    (WithOption, {"frozen": 1}, "frozen"),
-    (WithRequired, {"frozen": 1}, "frozen"),
-    (WithWord, {"start": "solution"}, 'start = "solution"'),
+    (WithOption, {"pruned": 1}, "pruned"),
+    (WithRequired, {"pruned": 1}, "pruned"),
+    (WithWord, {"start": "evolved"}, 'start = "evolved"'),
 ]
 
 
@@ -328,3 +328,11 @@ def test_a_new_option_at_its_default_changes_nothing():
     found, expected = (simulate(build(kind=k), cycles=3, seed=1) for k in (WithOption, Model))
     xr.testing.assert_equal(found, expected)
     assert predict(build(kind=WithOption, examples=1000)).trusted.all()
+
+
+def test_a_sweep_keeps_the_class_of_a_rule_from_outside():
+    model = build(rule=Momentum(learning_rate=1e-3))
+    _, runs = swept(model, {"rule.learning_rate": [1e-3]})
+    np.testing.assert_array_equal(runs.error[0], simulate(model, cycles=10, seed=1).error)
+    keys, _ = swept(model, {"rule": [SGD(1e-3), SignDescent(1e-3), model.rule]})
+    assert len(set(keys)) == 3
