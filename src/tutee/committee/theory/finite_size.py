@@ -34,7 +34,12 @@ class Probes(NamedTuple):
     strained: Flags
 
     def at(self, selection: Flags | Indices) -> "Probes":
-        return self._make(values[selection] for values in self)
+        return Probes(
+            self.alpha[selection],
+            self.limit[selection],
+            self.error[selection],
+            self.strained[selection],
+        )
 
 
 class FiniteSize:

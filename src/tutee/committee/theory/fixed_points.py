@@ -55,10 +55,11 @@ class FixedPoint:
         errors = self.equations.at(self.visited, self.state).errors
         return max(errors[self.equations.stage.task], 0.0)
 
-    def eigenvalues(self) -> NDArray[np.complexfloating]:
+    def eigenvalues(self) -> NDArray[np.complex128]:
         """Return the Jacobian's, largest real part first, but for entries that cannot change."""
         moving = self.equations.system.moving_entries(self.equations.stage.task)
-        return -np.sort_complex(-np.linalg.eigvals(self.jacobian[np.ix_(moving, moving)]))
+        found = np.linalg.eigvals(self.jacobian[np.ix_(moving, moving)]).astype(np.complex128)
+        return -np.sort(-found)
 
     def unstable(self) -> Subspace:
         """Return the directions in which a displacement grows."""

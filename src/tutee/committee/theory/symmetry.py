@@ -80,7 +80,7 @@ def _symmetric_ties(system: System) -> Ties:
             break
         colour = finer
     heads = np.arange(len(start.heads))[:, None]
-    kinds = Point(np.minimum(colour, colour.T), 1.0 * own[:K] + heads * D * D, 1.0 * own)
+    kinds = Point(np.minimum(colour, colour.T), 1.0 * own[:K] + heads * D * D, own.astype(float))
     blocks = Point(np.zeros((D, D)), np.ones(start.heads.shape), np.full(D, 2.0))
     in_state = _classes(-system.layout.pack(blocks), system.layout.pack(kinds))
     _, kept, copies = np.unique(in_state, return_index=True, return_inverse=True)
