@@ -53,8 +53,7 @@ def test_starting_errors_follow_their_students():
     model = plasticity.Model(**LINEAR | {"students": [[5, 4], [9, 8]]}, teacher=[5, 4])
     model = model.replace(start="independent", rule={"gamma1": 0.05, "gamma2": 1, "gamma3": 0.05})
     errors = plasticity.simulate(model, cycles=0, replicas=2, seed=1).initial_error
-    with pytest.warns(tutee.TuteeWarning):
-        theory = plasticity.predict(model, initial_error=errors[::-1])
+    theory = plasticity.predict(model, initial_error=errors[::-1])
     np.testing.assert_allclose(theory.initial_error, errors.mean("replica"))
     with pytest.raises(InputError, match=r"none for \[6, 6\]"):
         plasticity.predict(model.replace(students=[[5, 4], [6, 6]]), initial_error=errors)

@@ -9,8 +9,10 @@ NUMBERS = {family: pinned(family) for family in CASES}
 
 # The engines draw and activate in float32, whose last digit depends on the processor.
 TOLERANCES = {"theory": 1e-9, "runs": 2e-5}
-# This is a maximum over the solver's own times, and rounding alone moves those.
-SAMPLED_IN_TIME = {"min_inputs": 2e-3}
+# These are read off at the solver's own times, and rounding alone moves those.
+SAMPLED_IN_TIME = {"min_inputs": 2e-3} | dict.fromkeys(
+    ("escape_time", "mean_time", "std_time"), 1e-7
+)
 SOLVER_TOLERANCE = 1e-11
 UNDETERMINED = {("theory/random start", "principal_direction")}  # its eigenvalue is a multiple one
 

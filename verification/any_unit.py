@@ -155,7 +155,24 @@ def promise(pool, seed=SEED, models=100):
     )
 
 
+def fourth_hermite():
+    """Its variance comes from rare, huge steps, so the next order is small only for a large N."""
+    model = committee.Model(
+        Q=[[0.8]], R=[[0.3]], activation="he4", spherical=True, learning_rate=0.002
+    )
+    request = {"alpha": [30], "n_inputs": 2000}
+    theory = quietly(committee.predict, model, **request)
+    runs = quietly(committee.simulate, model, **request, replicas=100_000, seed=SEED).error
+    without, left = (
+        (runs.mean() - theory.error - part).item() / stats.sem(runs).item()
+        for part in (0, theory.error_shift)
+    )
+    text = f"a he4 student at N = 2000: z = {left:.1f} with the shift, and {without:.1f} without"
+    yield text, abs(left) < 4.5 < abs(without)
+
+
 def checks():
+    yield from fourth_hermite()
     with ProcessPoolExecutor(2) as pool:
         yield from bounds(pool)
         yield from promise(pool)

@@ -3,13 +3,13 @@
 import hashlib
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -27,6 +27,9 @@ from tutee._labels import Axes, matched
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
+
+MatrixLike: TypeAlias = ArrayLike | Sequence[Sequence[float]]
+"""Type checkers find no `ArrayLike` in a list of rows of which some hold only whole numbers."""
 
 Arguments: TypeAlias = Mapping[str, Any]
 """Keyword arguments by name. Wherever an argument is some `Settings`, these will do for it."""

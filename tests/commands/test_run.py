@@ -280,7 +280,7 @@ def test_a_start_near_symmetry_gets_its_curve_through_the_escape_unasked(tmp_pat
     with xr.open_dataset(next(tmp_path.rglob("result.nc")), group="theory") as theory:
         median = theory.error_quantile.sel(quantile=0.5)
         assert (
-            median[1] == pytest.approx(theory.error[1], rel=0.05)
+            median[1].item() == pytest.approx(theory.error[1].item(), rel=0.05)
             and median[2] < 0.1 * theory.error[2]
         )
         labels = committee_plots.figure(theory).axes[0].get_legend_handles_labels()[1]

@@ -131,6 +131,9 @@ def test_the_quantiles_through_an_escape_divide_the_runs_as_they_should(options)
     found = committee.predict_escape(model, n_inputs=1000, alpha=alpha).error_quantile
     found = found[:, found.values[0] > 1e-6]  # above the runs' float32
     runs = committee.simulate(model, alpha=found.alpha, n_inputs=1000, replicas=count, seed=5)
-    below, levels = (runs.error < found).mean("replica"), found["quantile"]
-    assert (abs(below - levels) < 4.5 * np.sqrt(levels * (1 - levels) / count)).all()
+    # On a plateau the runs may differ by less than the curves' own accuracy, which is 0.1%.
+    fewest, most = ((runs.error < found * (1 + side * 1e-3)).mean("replica") for side in (-1, 1))
+    levels = found["quantile"]
+    chance = 4.5 * np.sqrt(levels * (1 - levels) / count)
+    assert ((fewest - chance < levels) & (levels < most + chance)).all()
     assert found.sel(quantile=0.5)[-1] < 0.5 * found.sel(quantile=0.5)[1]

@@ -34,7 +34,7 @@ def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
         >>> model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
         >>> curve = committee.predict(model, alpha={"stop": 10, "count": 101})
         >>> round(escape_times(curve, level=0.01).item())
-        6
+        5
     """
     level = _Level(level=level).level
     result = result.to_dataset() if isinstance(result, xr.DataTree) else result

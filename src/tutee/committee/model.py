@@ -17,6 +17,7 @@ from tutee._settings import (
     Count,
     Data,
     Matrix,
+    MatrixLike,
     NonNegative,
     Settings,
     Vector,
@@ -191,9 +192,9 @@ class Model(Settings):
     def __init__(
         self,
         *,
-        Q: ArrayLike | None = None,
-        R: ArrayLike | None = None,
-        T: ArrayLike | None = None,
+        Q: MatrixLike | None = None,
+        R: MatrixLike | None = None,
+        T: MatrixLike | None = None,
         start: RandomStart | Arguments | None = None,
         learning_rate: float | Schedule | Arguments,
         ordering: Ordering | Arguments | None = None,
@@ -207,9 +208,9 @@ class Model(Settings):
         switch: TeacherSwitch | Arguments | Sequence[TeacherSwitch | Arguments] | None = None,
         batch_size: int = 1,
         training_examples: int | None = None,
-        inputs: ArrayLike | None = None,
-        student_weights: ArrayLike | None = None,
-        teacher_weights: ArrayLike | None = None,
+        inputs: MatrixLike | None = None,
+        student_weights: MatrixLike | None = None,
+        teacher_weights: MatrixLike | None = None,
         teacher_activation: str | Activation | Arguments | Unit | None = None,
         student_bias: ArrayLike | None = None,
         teacher_bias: ArrayLike | None = None,
@@ -219,7 +220,7 @@ class Model(Settings):
     ) -> None: ...
 
     @classmethod
-    def from_weights(cls, student: ArrayLike, teacher: ArrayLike, **options: Any) -> Self:
+    def from_weights(cls, student: MatrixLike, teacher: MatrixLike, **options: Any) -> Self:
         """Build a model from first-layer weights.
 
         Args:

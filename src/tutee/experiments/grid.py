@@ -108,7 +108,9 @@ class Grid:
                 for part in _types(self._schemas[home], name)
                 for inner in getattr(part, "model_fields", ())
             ]
-            raise InputError(f'There is no key "{key}". {suggest(key, [*known, *nested])}')
+            within = [each for each in nested if each.endswith(f".{key}")]
+            hint = f'Closest: "{within[0]}".' if within else suggest(key, [*known, *nested])
+            raise InputError(f'There is no key "{key}". {hint}')
         return known[first]
 
     def _axis(self, document: Document, key: str, given: Range | list[Any]) -> Axis:

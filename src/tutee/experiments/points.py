@@ -67,6 +67,11 @@ def _with_kind(part: Settings) -> dict[str, Any]:
     return _changes(part) | ({} if kind.__name__ in _UNNAMED_KINDS else {"$kind": kind.__name__})
 
 
+_DECIDED_BY_ROUNDING = ("principal_direction", "min_inputs")
+"""An eigenvector of a multiple eigenvalue, and a maximum over a solver's own times. Both follow
+from variables that are compared."""
+
+
 def key_of(experiment: Experiment) -> str:
     """Return a name for everything that the numbers depend on: settings, data and numerics."""
     model, run = _changes(experiment.model), _changes(experiment.run)
@@ -104,7 +109,12 @@ def same_numbers(old: Plain, new: Plain) -> bool:
 
     def values(point: Plain) -> dict[tuple[str, str], Any]:
         parts = ((group, part["data_vars"]) for group, part in point.items())
-        return {(group, name): x["data"] for group, part in parts for name, x in part.items()}
+        return {
+            (group, name): x["data"]
+            for group, part in parts
+            for name, x in part.items()
+            if name not in _DECIDED_BY_ROUNDING
+        }
 
     def close(a: Any, b: Any) -> bool:
         return a.shape == b.shape and np.allclose(a, b, rtol=1e-6, atol=1e-9, equal_nan=True)

@@ -106,7 +106,7 @@ def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar:
     equations, step = for_many(grown, len(states)), time_step(grown)
     times, waiting = np.full(len(states), np.inf), np.arange(len(states))
     before, end = None, alpha + _HORIZON / grown.rate
-    while len(waiting) and alpha < end:
+    while alpha < end:
         terms = equations.at_many(alpha, states)
         height = np.log(np.maximum(terms.errors[0], 1e-300) / level)
         below = height < 0
@@ -114,6 +114,8 @@ def passage_times(grown: Growth, alpha: float, states: Array, level: float, bar:
         times[waiting[below]] = alpha - early
         keep = (height >= 0) & (step * abs(terms.drift).max(axis=0) > rest_threshold(grown, alpha))
         waiting, before = waiting[keep], height[keep]
+        if not len(waiting):
+            break
         states, alpha = runge_kutta.advance(equations, alpha, states[keep], step), alpha + step
         bar.update(len(times) - len(waiting))
     return times

@@ -74,17 +74,22 @@ def quantiles(grown: Growth, curves: Array, n_inputs: int, alpha: Array, levels:
     """Return quantiles of the error over runs, [level, time], with the stable modes' part added.
 
     From when the unstable modes begin to dominate the 1/N theory, its shift and its spread are held
-    at the same part of the error.
+    at the same part of the error. On a symmetric plateau they do not move the error to first order,
+    so the spread holds for far longer.
     """
     size = np.trace(grown.covariances, axis1=1, axis2=2)
     seed = size[0] + abs(np.trace(grown.source)) / (2 * grown.rate)
-    early = np.logical_and.accumulate(
-        size <= max(3 * seed, size[grown.times < 0.5 / grown.rate].max())
-    )
-    limits, shifts, variances = grown.errors[:, early]
-    shift, deviation = (
-        np.interp(alpha, grown.times[early], part / limits.clip(_LEAST_ERROR))[:, None]
-        for part in (shifts / n_inputs, np.sqrt(variances.clip(0) / n_inputs))
+    small = max(3 * seed, size[grown.times < 0.5 / grown.rate].max())
+    limits, shifts, variances = grown.errors
+
+    def relative(part: Array, largest: float) -> Array:
+        early = np.logical_and.accumulate(size <= largest)
+        ratios = part[early] / limits[early].clip(_LEAST_ERROR)
+        return np.interp(alpha, grown.times[early], ratios)[:, None]
+
+    shift = relative(shifts / n_inputs, small)
+    deviation = relative(
+        np.sqrt(variances.clip(0) / n_inputs), small * (100 if grown.point.reached else 1)
     )
     normals = ndtri((np.arange(_JITTERS) + 0.5) / _JITTERS)
     factors = (1 + shift) * np.exp(deviation * normals - deviation**2 / 2)
