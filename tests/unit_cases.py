@@ -51,8 +51,7 @@ NEW_OPTIONS = {
     "softplus": {"activation": "softplus", "ordering": {"beta": 2}},
     "he2": {"activation": "he2", "learning_rate": 0.05},
     "he3": ONE | {"activation": "he3", "spherical": True, "learning_rate": 0.02},
-    # The rare steps of a he4 student need a far larger N: see verification/any_unit.py.
-    "he4": ONE | {"activation": "he2", "teacher_activation": "he4", "learning_rate": 0.02},
+    "he4": ONE | {"activation": "he4", "spherical": True, "learning_rate": 0.002},
     "kinks": {"activation": HARD_TANH},
     "other teacher": {
         "teacher_activation": "relu",

@@ -28,7 +28,7 @@ Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 
-MatrixLike: TypeAlias = ArrayLike | Sequence[Sequence[float]]
+MatrixLike: TypeAlias = ArrayLike | Sequence[object]
 """Type checkers find no `ArrayLike` in a list of rows of which some hold only whole numbers."""
 
 Arguments: TypeAlias = Mapping[str, Any]

@@ -23,12 +23,15 @@ def test_reference_case(name):
     assert theory.trusted.all()
 
 
-@pytest.mark.parametrize("name", NEW_OPTIONS)
+@pytest.mark.parametrize("name", [name for name in NEW_OPTIONS if name != "he4"])
 @pytest.mark.statistical
 @pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
 def test_runs_need_the_shift(name):
-    """Polynomial units take rare and huge steps, so they need small rates and longer runs."""
-    N, alpha = (100, [4, 10]) if name in ("he2", "he3", "he4") else (50, [0.6, 1.2, 2])
+    """Polynomial units take rare and huge steps, so they need small rates and longer runs.
+
+    Those of he4 need so large an N that its comparison is in verification/any_unit.py.
+    """
+    N, alpha = (100, [4, 10]) if name in ("he2", "he3") else (50, [0.6, 1.2, 2])
     model = with_new_option(name)
     theory = committee.predict(model, alpha=alpha, n_inputs=N)
     runs = committee.simulate(model, alpha=alpha, n_inputs=N, replicas=30_000, seed=3)
