@@ -23,7 +23,7 @@ FAULTS = {  # file, what stands there, what replaces it, the statistical test th
     ),
     "χ² replaced by its mean": (
         "committee/engines/overlaps/kernels.py",
-        "chi_square(streams[_CHI_SQUARE], float(N - K - M), x)",
+        "chi_square(streams[CHI_SQUARE], float(N - K - M), x)",
         "splat(float(N - K - M))",
         "tests/committee/test_engines.py::test_engines_agree_in_distribution",
     ),

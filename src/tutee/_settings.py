@@ -219,7 +219,8 @@ def _column(value: Any) -> Any:
     return value[:, None] if isinstance(value, np.ndarray) and value.ndim == 1 else value
 
 
-def _fingerprint(array: Array) -> dict[str, Any]:
+def fingerprint(array: Array) -> dict[str, Any]:
+    """Return what stands for a large array in a provenance."""
     return {"shape": array.shape, "sha256": hashlib.sha256(array.data).hexdigest()}
 
 
@@ -234,7 +235,7 @@ Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_number)]
 # Arrays go in as anything array-like, and come out as read-only float64.
 Vector = Annotated[Array, PlainValidator(lambda value: finite_array(value, 1)), _AS_LIST]
 Matrix = Annotated[Array, PlainValidator(lambda value: finite_array(value, 2)), _AS_LIST]
-Data = Annotated[Array, PlainValidator(_data), PlainSerializer(_fingerprint, when_used="json")]
+Data = Annotated[Array, PlainValidator(_data), PlainSerializer(fingerprint, when_used="json")]
 """A matrix too large for the provenance, which records its shape and hash instead."""
 Targets = Annotated[Data, BeforeValidator(_column)]
 """Likewise, where a plain list of numbers is one column."""

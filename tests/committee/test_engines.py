@@ -22,6 +22,7 @@ from tutee import TuteeWarning, committee
 from tutee._kernels import random
 from tutee._kernels.lanes import LANES, as_lanes
 from tutee.committee.engines.overlaps import engine as overlaps
+from tutee.committee.engines.overlaps import room
 from tutee.committee.system import System
 
 ENGINES = ["overlaps", "weights", "diffusion"]
@@ -77,7 +78,7 @@ def test_one_step_equals_the_update_of_plain_vectors(K, M, extra, seed):
     runs = committee.simulate(model, alpha=[1 / N], n_inputs=N, replicas=LANES, seed=seed)
 
     xi = np.empty((K + M + 1, LANES))
-    draws(random.seed_streams(seed, overlaps.STREAM_KEY, 0, 2), float(extra), xi)
+    draws(random.seed_streams(seed, room.STREAM_KEY, 0, 2), float(extra), xi)
     xi[-1] **= 0.5
     V = np.pad(overlaps.starting_triangle(System(model)), ((0, 0), (0, 1)))
     B, J = V[:M], V[M:]

@@ -206,6 +206,7 @@ EVERY_ARGUMENT = {
     "bias_learning_rate": {"bias_learning_rate": 0.2, "teacher_bias": [0.2, 0.2]},
     "loss": {"loss": {"signal": "(y - x) / 2"}},
     "spherical": {"spherical": True},
+    "input_covariance": {"input_covariance": {"eigenvalues": [1.5, 0.5]}},
 }
 VERBS = {
     "predict": lambda model: committee.predict(model, alpha=[1], n_inputs=30),

@@ -1,9 +1,11 @@
 """Online learning in committee machines, after Barber, Saad and Sollich (1996)."""
 
+from tutee.committee.best_schedules import best_schedule
+from tutee.committee.critical_rates import critical_rate
 from tutee.committee.escape import predict_escape
 from tutee.committee.measured_escapes import escape_times
 from tutee.committee.model import Model
-from tutee.committee.options import Ordering, RandomStart, Schedule, TeacherSwitch
+from tutee.committee.options import Ordering, RandomStart, Schedule, Spectrum, TeacherSwitch
 from tutee.committee.own_functions import Activation, Loss
 from tutee.committee.plateaus import find_plateau
 from tutee.committee.prediction import predict
@@ -16,7 +18,10 @@ __all__ = [
     "Ordering",
     "RandomStart",
     "Schedule",
+    "Spectrum",
     "TeacherSwitch",
+    "best_schedule",
+    "critical_rate",
     "escape_times",
     "find_plateau",
     "predict",

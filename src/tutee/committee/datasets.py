@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tutee._settings import Array
 from tutee.committee.arguments import examples_at
+from tutee.committee.parts.layout import field_blocks
 from tutee.committee.system import System
 
 
@@ -45,6 +46,8 @@ LONG_NAMES = {
     "training_error": "error on the training set, noisy labels included",
     "Q": "student-student overlap",
     "R": "student-teacher overlap",
+    "field_Q": "covariance of the students' fields",
+    "field_R": "covariance of student and teacher fields",
     "student_output": "second-layer weight",
     "student_bias": "bias of a student unit",
     "diverged": "whether the replica diverged",
@@ -61,7 +64,16 @@ LONG_NAMES = {
 }
 LONG_NAMES |= {
     f"{name}_shift": f"mean {LONG_NAMES[name]} minus its limit"
-    for name in ("error", "task_error", "Q", "R", "student_output", "student_bias")
+    for name in (
+        "error",
+        "task_error",
+        "Q",
+        "R",
+        "field_Q",
+        "field_R",
+        "student_output",
+        "student_bias",
+    )
 }
 
 
@@ -79,10 +91,22 @@ def error_variables(
 
 
 def state_variables(
-    system: System, alpha: Array, states: Array, lead: tuple[str, ...], suffix: str = ""
+    system: System,
+    alpha: Array,
+    states: Array,
+    lead: tuple[str, ...],
+    suffix: str = "",
+    fields: Array | None = None,
 ) -> Variables:
-    """Name the blocks of states that end in (alpha, entry). The head is the one in use."""
+    """Name the blocks of states that end in (alpha, entry). The head is the one in use.
+
+    `fields` holds the fields' covariances, where the states do not say them.
+    """
     blocks = system.layout.blocks(states, system.tasks.head[system.timeline.tasks(alpha)])
+    if fields is not None:
+        blocks |= field_blocks(fields, system.K)
+    elif system.inputs.covariance is not None and "field_Q" not in blocks:  # taken to be white
+        blocks |= {f"field_{name}": blocks[name] for name in ("Q", "R")}
     return {
         name + suffix: Variable((*lead, "alpha", *block.dims), block.values)
         for name, block in blocks.items()

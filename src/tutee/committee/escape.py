@@ -16,11 +16,11 @@ from tutee._ranges import spread
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import Arguments, Array, Count, Positive, Settings, checked
 from tutee.committee.arguments import Times, check_inputs
+from tutee.committee.coverage import announce_theory, caveats, obstacle_to_corrections, white_system
 from tutee.committee.datasets import LONG_NAMES, Described, described_dataset
 from tutee.committee.model import Model
 from tutee.committee.moments.choice import is_erf
 from tutee.committee.options import check_times
-from tutee.committee.prediction import announce_theory, obstacle_to_corrections, theory_system
 from tutee.committee.system import System
 from tutee.committee.theory import escape, escape_curves, final_error, fixed_points
 
@@ -120,13 +120,13 @@ def predict_escape(
 
 def _system(model: Model, request: _Request) -> System:
     """Refuse an escape that cannot be predicted; otherwise return the model's system."""
-    system = theory_system(model, method="fast", horizon=100)
+    system = white_system(model, "predict_escape", method="fast")
     if request.alpha is not None:
         check_times(request.alpha)
     check_inputs(system, request.n_inputs, np.zeros(1))
     if is_erf(system):  # exact wherever that can be afforded
-        system = theory_system(model, horizon=100)
-    if obstacle := obstacle_to_corrections(system):
+        system = white_system(model, "predict_escape")
+    if obstacle := obstacle_to_corrections(system, request.n_inputs):
         raise InputError(
             f"Escape is predicted from the 1/N theory, which does not cover {obstacle}. "
             "Simulate the model and use escape_times."
@@ -239,10 +239,10 @@ def _inaccuracy(point: fixed_points.FixedPoint, bar: Progress) -> list[str]:
 
 def default_level(model: Model) -> tuple[float, list[str]]:
     """Return the level that `predict_escape` takes, for any model, and its warnings."""
-    system, bar = theory_system(model, horizon=100), Progress("searching for the plateau", None)
+    system, bar = white_system(model, "predict_escape"), Progress("searching for the plateau", None)
     with single_threaded_blas, np.errstate(all="ignore"), bar:
         floor = _floor(system, bar, negligible=0.4)  # enough to tell that it halves
-    return floor.level, floor.notes() + system.inputs.caveats()
+    return floor.level, floor.notes() + caveats(system)
 
 
 def _floor(system: System, bar: Progress, negligible: float) -> final_error.Floor:

@@ -7,7 +7,14 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PlainSerializer, PlainValidator, StrictBool, TypeAdapter, model_validator
+from pydantic import (
+    PlainSerializer,
+    PlainValidator,
+    PrivateAttr,
+    StrictBool,
+    TypeAdapter,
+    model_validator,
+)
 
 from tutee._errors import InputError, brief, suggest
 from tutee._labels import ROWS, Axes
@@ -22,18 +29,21 @@ from tutee._settings import (
     Settings,
     Vector,
     constructor,
+    fingerprint,
+    finite_array,
 )
 from tutee.committee import teachers
 from tutee.committee.options import (
     Ordering,
     RandomStart,
     Schedule,
+    Spectrum,
     TeacherSwitch,
     per_unit,
     read_only,
 )
 from tutee.committee.own_functions import Activation, Loss, on_arrays
-from tutee.committee.parts import losses, units
+from tutee.committee.parts import covariance, losses, units
 from tutee.committee.parts.overlaps import Overlaps, check_cross, check_gram
 from tutee.committee.parts.units import Unit
 
@@ -88,7 +98,19 @@ def _switches(value: object) -> TeacherSwitch | tuple[TeacherSwitch, ...] | None
     return several if len(several) > 1 else next(iter(several), None)
 
 
+def _covariance(value: object) -> Array | Spectrum:
+    if isinstance(value, Mapping):
+        return Spectrum(**value)
+    if isinstance(value, Spectrum):
+        return value
+    if isinstance(value, list | tuple | np.ndarray) and all(map(np.isscalar, value)):
+        raise ValueError("must be a matrix. Give a list of variances as Spectrum(eigenvalues=...).")
+    return finite_array(value, 2)
+
+
 def _as_json(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return fingerprint(value)
     if isinstance(value, tuple):
         return [_as_json(each) for each in value]
     if isinstance(value, Unit):
@@ -98,13 +120,14 @@ def _as_json(value: object) -> object:
 
 _PLAIN = PlainSerializer(_as_json, when_used="json")
 _AnyUnit = Annotated[str | Activation | Unit, PlainValidator(_activation), _PLAIN]
+_Covariance = Annotated[Array | Spectrum, PlainValidator(_covariance), _PLAIN]
 _Switches = TeacherSwitch | tuple[TeacherSwitch, ...] | None
 
 
 class Model(Settings):
     """A student with K hidden units that learns online from a teacher with M.
 
-    For inputs ξ ~ N(0, I) in N dimensions, the student's output is x = Σ v_i g(J_i·ξ + b_i), and
+    For an input ξ in N dimensions, by default N(0, I), the output is x = Σ v_i g(J_i·ξ + b_i), and
     the teacher's y is made likewise from its weights B_n. With e = y − x, or another loss's
     signal, one example adds (η/N) v_i g′(J_i·ξ + b_i) e ξ to J_i. Overlaps are plain dot products.
 
@@ -131,8 +154,8 @@ class Model(Settings):
         training_examples: the size of a fixed training set, sampled with replacement: the first
             rows of `inputs`, or else Gaussian inputs that each replica draws once.
         inputs: your own inputs, one in each row, in place of Gaussian ones.
-        student_weights: J, K × N, in place of `Q` and `R`. Only beside `inputs` do weights say more
-            than their overlaps.
+        student_weights: J, K × N, in place of `Q` and `R`. Only beside `inputs` or
+            `input_covariance` do weights say more than their overlaps.
         teacher_weights: B, M × N, in place of `T`.
         teacher_activation: the teacher's g; the student's by default.
         student_bias: b at the start, one for each student; zeros by default.
@@ -142,6 +165,8 @@ class Model(Settings):
             "perceptron": t if tx ≤ 0, else 0; "hebb": t. For these three, `error` is the chance
             that the noiseless outputs differ in sign. Or a `Loss`.
         spherical: whether each J_i returns to its starting length after each update.
+        input_covariance: Σ, for Gaussian inputs ξ ~ N(0, Σ): an N × N matrix, or a `Spectrum`.
+            Overlaps that come without weights are spread evenly over its directions.
 
     Examples:
         >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
@@ -160,6 +185,7 @@ class Model(Settings):
         "teacher_output": ("teacher",),
         "student_bias": ("student",),
         "teacher_bias": ("teacher",),
+        "input_covariance": ("input", "input"),
     }
 
     Q: Matrix | None = None
@@ -187,6 +213,8 @@ class Model(Settings):
     bias_learning_rate: NonNegative = 0.0
     loss: Annotated[str | Loss, PlainValidator(_loss), _PLAIN] = "square"
     spherical: StrictBool = False
+    input_covariance: _Covariance | None = None
+    _decomposition: covariance.Covariance | None = PrivateAttr(default=None)
 
     @constructor
     def __init__(
@@ -217,6 +245,7 @@ class Model(Settings):
         bias_learning_rate: float = 0.0,
         loss: str | Loss | Arguments = "square",
         spherical: bool = False,
+        input_covariance: MatrixLike | Spectrum | Arguments | None = None,
     ) -> None: ...
 
     @classmethod
@@ -229,16 +258,19 @@ class Model(Settings):
             **options: the other arguments of `Model`.
 
         Returns:
-            A model with their overlaps. It keeps the weights themselves only beside `inputs`.
+            A model with their overlaps. It keeps the weights themselves only beside `inputs` or
+            `input_covariance`.
 
         Examples:
             >>> Model.from_weights([[0.6, 0.8]], [[1, 0]], learning_rate=1).R
             array([[0.6]])
         """
         model = cls(student_weights=student, teacher_weights=teacher, **options)
-        return (
-            model if model.inputs is not None else cls(Q=model.Q, R=model.R, T=model.T, **options)
-        )
+        return model if model._has_directions else cls(Q=model.Q, R=model.R, T=model.T, **options)
+
+    @property
+    def _has_directions(self) -> bool:
+        return self.inputs is not None or self.input_covariance is not None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -253,6 +285,7 @@ class Model(Settings):
         per_unit("teacher_bias", self.teacher_bias, len(T), 0)
         self._check_switches()
         self._check_inputs()
+        self._check_covariance()
         if self.spherical:
             self._check_sphere(Q)
         rates = self.output_learning_rate, self.bias_learning_rate
@@ -299,7 +332,7 @@ class Model(Settings):
     def _check_switches(self) -> None:
         if not (switches := switches_of(self)):
             return
-        if self.teacher_weights is not None and self.inputs is not None:
+        if self.teacher_weights is not None and self._has_directions:
             raise InputError("switch gives no weights for its teacher. Use T, not teacher_weights.")
         if self.start is not None and any(switch.R is not None for switch in switches):
             raise InputError("switch.R contradicts a random start. Remove it.")
@@ -315,6 +348,30 @@ class Model(Settings):
             raise InputError(f"training_examples exceeds the {rows} rows of inputs. Lower it.")
         if self.teacher_weights is not None and self.teacher_weights.shape[1] != columns:
             raise InputError(f"teacher_weights needs {columns} columns, as many as inputs has.")
+
+    def _check_covariance(self) -> None:
+        if (given := self.input_covariance) is None:
+            return
+        if self.inputs is not None:
+            raise InputError("inputs have their own covariance. Remove input_covariance or inputs.")
+        if self.ordering and self.ordering.adaptive:
+            raise InputError("ordering.adaptive is only for white inputs, not input_covariance.")
+        if isinstance(given, Spectrum):
+            assert given.fractions is not None
+            self._decomposition = covariance.Diagonal(given.eigenvalues.clip(0), given.fractions)
+        else:
+            covariance.check_matrix(given)
+            self._decomposition = covariance.Dense(given)
+        if self.teacher_weights is None:
+            return
+        columns, size = self.teacher_weights.shape[1], self._decomposition.dimension
+        if size is None:
+            self._decomposition.check_dimension(columns)
+        elif size != columns:
+            raise InputError(
+                f"input_covariance is {size} × {size}, but the weights have {columns} columns. "
+                "Both need one for each input."
+            )
 
     def _check_sphere(self, Q: Array) -> None:
         for student in np.flatnonzero(Q.diagonal() == 0)[:1]:
@@ -345,6 +402,11 @@ def unit_of(activation: str | Activation | Unit) -> Unit:
     if isinstance(activation, Activation):
         return activation._sampled.unit
     return units.BUILT_IN[activation] if isinstance(activation, str) else activation
+
+
+def covariance_of(model: Model) -> covariance.Covariance | None:
+    """Return the part behind `input_covariance`. A model keeps it, since eigenvectors are dear."""
+    return model._decomposition
 
 
 def signal_of(loss: str | Loss) -> losses.Signal:

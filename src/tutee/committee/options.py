@@ -23,6 +23,8 @@ from tutee._settings import (
 )
 from tutee.committee.parts.overlaps import check_gram
 
+_ROUNDED_ZERO = 1e-6  # what single precision may leave of an exact 0
+
 
 class RandomStart(Settings):
     """Students whose weights each replica draws anew, in place of `Q` and `R`.
@@ -174,6 +176,48 @@ class TeacherSwitch(Settings):
             "teacher_output", per_unit("teacher_output", self.teacher_output, len(self.T), 1)
         )
         per_unit("teacher_bias", self.teacher_bias, len(self.T), 0)
+        return self
+
+
+class Spectrum(Settings):
+    """A diagonal covariance of the inputs, for any N.
+
+    Args:
+        eigenvalues: the inputs' variances, in the order of the inputs. They are not rescaled, and
+            may be 0.
+        fractions: the part of the N inputs that has each one; equal parts by default.
+
+    Examples:
+        >>> Spectrum([4, 1, 0.2], [0.1, 0.4, 0.5]).fractions
+        array([0.1, 0.4, 0.5])
+    """
+
+    _axes: ClassVar[Axes] = {"eigenvalues": ("band",), "fractions": ("band",)}
+
+    eigenvalues: Vector
+    fractions: Vector | None = None
+
+    @constructor
+    def __init__(self, eigenvalues: ArrayLike, fractions: ArrayLike | None = None) -> None: ...
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        values, count = self.eigenvalues, len(self.eigenvalues)
+        if (lowest := values.min()) < -_ROUNDED_ZERO * values.max():
+            raise InputError(f"eigenvalues are variances, so none can be {lowest:.3g}.")
+        if not values.any():
+            raise InputError("eigenvalues are all 0, so every input would be. Give some variance.")
+        if self.fractions is None:
+            self._fill("fractions", read_only(np.full(count, 1 / count)))
+        elif len(self.fractions) != count:
+            raise InputError(
+                f"eigenvalues has {count} entries and fractions has {len(self.fractions)}. "
+                "Give one fraction for each eigenvalue."
+            )
+        elif self.fractions.min() <= 0:
+            raise InputError("fractions must be positive. Leave out an eigenvalue that has none.")
+        elif abs((total := self.fractions.sum()) - 1) > _ROUNDED_ZERO:
+            raise InputError(f"fractions must sum to 1, not {total:.7g}. Divide them by their sum.")
         return self
 
 

@@ -9,9 +9,9 @@ from tutee._kernels.pool import single_threaded_blas
 from tutee._progress import Progress
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import NonNegative, Settings
+from tutee.committee.coverage import announce_theory, caveats, white_system
 from tutee.committee.datasets import LONG_NAMES, Described, described_dataset
 from tutee.committee.model import Model
-from tutee.committee.prediction import announce_theory, theory_system
 from tutee.committee.theory import fixed_points
 from tutee.committee.theory.accuracy import accuracy_at, accuracy_warnings
 
@@ -42,7 +42,7 @@ def find_plateau(model: Model, *, alpha: float | None = None, progress: bool = T
         >>> round(find_plateau(model).eigenvalue[0].item(), 5)
         0.05914
     """
-    request, system = _Request(alpha=alpha), theory_system(model, horizon=100)
+    request, system = _Request(alpha=alpha), white_system(model, "find_plateau")
     require_memory(100 * system.P**2, "The Jacobian", "Use fewer hidden units.")
     bar = Progress("searching for the plateau", None, shown=progress)
     with single_threaded_blas, np.errstate(all="ignore"), bar:
@@ -73,6 +73,6 @@ def find_plateau(model: Model, *, alpha: float | None = None, progress: bool = T
     result = described_dataset(
         variables, provenance("committee", "find_plateau", model, dict(request))
     )
-    for note in system.inputs.caveats() + notes:
+    for note in caveats(system) + notes:
         warn(result, note)
     return result.assign_coords(overlap=system.layout.labels())

@@ -9,30 +9,31 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tutee._errors import InputError
 from tutee._kernels.pool import single_threaded_blas
 from tutee._progress import Progress
 from tutee._results import provenance, require_memory, warn
 from tutee._settings import Arguments, Array, checked
-from tutee.committee import datasets, scopes, trust
+from tutee.committee import datasets, trust
 from tutee.committee.arguments import PredictRequest, check_inputs
+from tutee.committee.coverage import (
+    announce_theory,
+    assumed_inputs,
+    caveats,
+    obstacle_to_corrections,
+    theory_system,
+)
 from tutee.committee.datasets import Variable, Variables
 from tutee.committee.model import Model
-from tutee.committee.moments.choice import Method, is_erf, moments_for
+from tutee.committee.moments.choice import Method, moments_for
 from tutee.committee.system import System
-from tutee.committee.theory import approximation, costs, limit
+from tutee.committee.theory import approximation, limit, stability
 from tutee.committee.theory.accuracy import accuracy_at, accuracy_warnings
 from tutee.committee.theory.corrections.exact import ExactFollower
 from tutee.committee.theory.corrections.probes import PROBES, ProbeFollower
 from tutee.committee.theory.corrections.solution import follower_for
-from tutee.committee.theory.finite_size import FiniteSize
+from tutee.committee.theory.finite_size import SMALLEST_TRUSTED_ERROR, FiniteSize
 from tutee.committee.theory.rounding import RoundingWatch
 
-CORRECTIONS_SCOPE = scopes.ONLINE.plus("ordering.adaptive")
-LIMIT_SCOPE = CORRECTIONS_SCOPE.plus("batch_size", "inputs", "training_examples")
-"""A batch of fixed size changes nothing at N = ∞. Fixed sets get a warning from `Inputs`."""
-
-_LARGEST_SAMPLED_STATE = 650  # entries; only erf has a theory that does without their covariance
 _MOST_INACCURACY = 0.05  # of the 10% that `trusted` promises
 
 
@@ -62,8 +63,9 @@ def predict(
     Returns:
         The limit: `error` (alpha), `Q` (alpha, student, student_2) and `R` (alpha, student,
         teacher), and where they apply `student_output` and `student_bias` (alpha, student) and
-        `task_error` (alpha, task). A result that is not exact has `error_accuracy`, a bound on the
-        relative error of `error` and, where it is trusted, of ``error + error_shift``.
+        `task_error` (alpha, task). With `input_covariance` or `inputs`, `field_Q` and `field_R`
+        are the covariances of the fields. A result that is not exact has `error_accuracy`, a bound
+        on the relative error of `error` and, where it is trusted, of ``error + error_shift``.
 
         With `n_inputs`, each of those has a twin ending in `_shift`: the mean of the runs minus
         the limit. Their spread is in `error_std` (alpha) and, but for wide networks, in
@@ -82,7 +84,7 @@ def predict(
         PredictRequest, alpha=alpha, n_inputs=n_inputs, small_rate=small_rate, method=method
     )
     system, size = check_prediction(model, request), request.n_inputs
-    obstacle = obstacle_to_corrections(system) if size else None
+    obstacle = obstacle_to_corrections(system, size) if size else None
     work = _Prediction(system, system.timeline.within_stages(request.alpha), progress)
     with single_threaded_blas, np.errstate(all="ignore"):
         path = limit.Path(system.start) if size and not obstacle else None
@@ -97,48 +99,22 @@ def predict(
     label = ["theory, N → ∞"]
     if request.small_rate:
         label.append("small η")
-    if caveats := system.inputs.caveats():
-        label.append("fresh Gaussian inputs")
+    if assumed := assumed_inputs(system):
+        label.append(assumed)
     if work.accuracy is not None:
         work.variables["error_accuracy"] = Variable((), np.array(work.accuracy))
     attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
     attrs |= work.attrs | {"label": ", ".join(label)}
     result = datasets.dataset(system, request.alpha, size, work.variables, attrs)
-    for note in work.notes + caveats:
+    for note in work.notes + caveats(system, size):
         warn(result, note)
     return result
 
 
-def announce_theory(system: System, bar: Progress, *, corrected: bool) -> None:
-    """Say at once if the theory will take minutes."""
-    seconds, remedy = costs.limit_seconds(system), "Fewer hidden units are much quicker."
-    if corrected:
-        seconds += costs.corrections_seconds(system)
-        remedy += " So is the limit alone, without n_inputs."
-    bar.announce(seconds, remedy)
-
-
-def obstacle_to_corrections(system: System) -> str | None:
-    """Name what, if anything, the 1/N theory does not cover."""
-    if unhandled := CORRECTIONS_SCOPE.unhandled(system.options, scopes.PHRASES):
-        return unhandled[0]
-    if system.P > _LARGEST_SAMPLED_STATE and system.method != "exact" and not is_erf(system):
-        return "networks this wide, unless they have erf units, no biases and the square loss"
-    return None
-
-
-def theory_system(
-    model: Model, *, small_rate: bool = False, method: Method = "auto", horizon: float
-) -> System:
-    """Return a model's system, or refuse an option that not even the limit handles."""
-    system = System(model, small_rate=small_rate, method=method, horizon=horizon)
-    for option in LIMIT_SCOPE.unhandled(system.options)[:1]:
-        raise InputError(f"There is no theory for {option}. Remove it.")
-    return system
-
-
 def _has_covariance(system: System, request: PredictRequest) -> bool:
-    corrected = request.n_inputs is not None and not obstacle_to_corrections(system)
+    corrected = request.n_inputs is not None and not obstacle_to_corrections(
+        system, request.n_inputs
+    )
     return corrected and follower_for(system) is not ProbeFollower
 
 
@@ -157,7 +133,7 @@ def check_prediction(model: Model, request: PredictRequest) -> System:
     working, remedy = 4 * (count + 50) * D * D + 40 * P, ""
     if request.n_inputs is not None:
         check_inputs(system, request.n_inputs, request.alpha)
-        if not obstacle_to_corrections(system):
+        if not obstacle_to_corrections(system, request.n_inputs):
             follower = follower_for(system)
             if follower is ProbeFollower:  # their drift is truncated anyway
                 system.moments = moments_for(system, "fast", evaluations=0)
@@ -201,6 +177,8 @@ class _Prediction:
         known = np.isfinite(states).all(axis=1)
         errors[known] = system.moments.errors(system.layout.unpack(states[known]))
         self._check_averages(states[known])
+        if not errors[-1, -1] < SMALLEST_TRUSTED_ERROR:
+            self.notes += stability.too_fast(system, alpha[-1])
         self.variables |= datasets.error_variables(system, alpha, errors, ())
         self.variables |= datasets.state_variables(system, alpha, states, ())
 
@@ -276,7 +254,8 @@ class _Prediction:
         self.attrs["trusted_until"] = verdict.until
         self.notes += filter(None, verdict.notes)
         if uncertainty is not None:
-            self.accuracy = (self.accuracy or 0.0) + uncertainty[verdict.trusted].max(initial=0.0)
+            of_limit = self.accuracy or approximation.LEAST_SMOOTH
+            self.accuracy = of_limit + uncertainty[verdict.trusted].max(initial=0.0)
 
     def _shift_uncertainty(
         self, path: limit.Path, n_inputs: int, error: Array, shift: Array, bar: Progress

@@ -25,6 +25,8 @@ ONLINE = Scope(
 )
 """Learning from one fresh Gaussian example at a time, with a penalty that does not adapt."""
 
+COVARIANCE = ("input_covariance", "input_covariance.fractions")
+
 PHRASES = {
     "batch_size": "mini-batches",
     "inputs": "your own inputs",

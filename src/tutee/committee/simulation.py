@@ -12,7 +12,7 @@ from tutee._ensembles import mean_and_se, replica_count
 from tutee._kernels.pool import Job, run_jobs, thread_count
 from tutee._progress import Progress
 from tutee._results import draw_seed, provenance, require_memory
-from tutee._settings import Arguments, Array, Flags, checked
+from tutee._settings import Arguments, Flags, Indices, checked
 from tutee._simulation import Simulation
 from tutee.committee import datasets
 from tutee.committee.arguments import EngineName, SimulateRequest, check_inputs
@@ -21,9 +21,10 @@ from tutee.committee.engines import choice
 from tutee.committee.engines.base import Piece
 from tutee.committee.engines.plan import Plan, Records
 from tutee.committee.model import Model
+from tutee.committee.parts.layout import Point
 from tutee.committee.parts.overlaps import LARGEST_OVERLAP
 from tutee.committee.system import System
-from tutee.committee.theory.accuracy import accuracy_at, accuracy_warnings
+from tutee.committee.theory.accuracy import accuracy_among, accuracy_warnings
 
 
 def simulate(
@@ -63,8 +64,8 @@ def simulate(
     Returns:
         `error` (replica, alpha), `Q` (replica, alpha, student, student_2), `R` (replica, alpha,
         student, teacher) and `diverged` (replica). Where they apply, also `student_output` and
-        `student_bias` (replica, alpha, student), `task_error` (replica, alpha, task) and
-        `training_error` (replica, alpha).
+        `student_bias` (replica, alpha, student), `task_error` (replica, alpha, task),
+        `training_error` (replica, alpha), and the fields' covariances `field_Q` and `field_R`.
 
     Examples:
         >>> model = Model(Q=[[0.2, 0], [0, 0.1]], R=[[0.1], [0]], learning_rate=0.5)
@@ -95,6 +96,7 @@ class CommitteeSimulation(Simulation):
         self.engine_name = choice.choose(request.engine, self._plan)
         self._engine = choice.ENGINES[self.engine_name]
         per_record = system.K * (system.D + 1) + 2 * system.task_count + 2
+        per_record += 0 if system.inputs.covariance is None else system.D**2
         super().__init__(request.replicas, per_record * len(request.alpha), reduce=request.reduce)
         self._check_memory()
 
@@ -129,7 +131,8 @@ class CommitteeSimulation(Simulation):
 
         lead, times = ("replica",), plan.alpha
         variables = datasets.error_variables(system, times, records.errors, lead)
-        variables |= datasets.state_variables(system, times, records.states, lead)
+        fields = records.fields if records.fields.size else None
+        variables |= datasets.state_variables(system, times, records.states, lead, fields=fields)
         if system.inputs.training_size:
             variables["training_error"] = Variable(("replica", "alpha"), records.training_error)
         variables["diverged"] = Variable(lead, diverged[:, -1])
@@ -137,15 +140,16 @@ class CommitteeSimulation(Simulation):
         run = self._request.model_dump(mode="json", exclude={"threads"}) | engine
         attrs = provenance("committee", "simulate", system.model, run) | engine
         if replicas.start == 0:  # joined parts keep the first one's attributes
-            attrs["warnings"] = "\n".join(self._early_doubts(records.states[0, ~diverged[0]]))
+            first_run = _points(system, records, (0, ~diverged[0]))
+            attrs["warnings"] = "\n".join(self._early_doubts(first_run))
         return datasets.dataset(system, times, plan.n_inputs, variables, attrs, replicas)
 
-    def _early_doubts(self, first_run: Array) -> list[str]:
+    def _early_doubts(self, first_run: Point) -> list[str]:
         """Return the warnings that the settings and the first replica's states call for."""
         system, plan, doubts = self.system, self._plan, []
         if system.inputs.test_rows is None:
-            doubts += accuracy_warnings(system, accuracy_at(system, first_run, learning=False))
-        doubts += self._engine.doubts(plan)
+            doubts += accuracy_warnings(system, accuracy_among(system, first_run, learning=False))
+        doubts += self._engine.doubts(plan) + system.inputs.doubts(plan.n_inputs)
         batch_size = system.step.batch_size
         if batch_size > 1 and 0 < plan.alpha[-1] * plan.n_inputs < 5 * batch_size:
             doubts.append(
@@ -167,6 +171,12 @@ class CommitteeSimulation(Simulation):
         ]
 
 
+def _points(system: System, records: Records, at: tuple[Indices | int, Indices | Flags]) -> Point:
+    """Return what the error depends on, at some pairs of a replica and a time."""
+    points = system.layout.unpack(records.states[at])
+    return points._replace(C=records.fields[at]) if records.fields.size else points
+
+
 def _score(system: System, records: Records, diverged: Flags) -> Job:
     """Flag divergence, and compute the errors on Gaussian inputs from the states."""
     layout = system.layout
@@ -179,7 +189,7 @@ def _score(system: System, records: Records, diverged: Flags) -> Job:
         step = max(1, min(int(0.02 / system.moments.error_seconds()), 2**15 // system.D**2))
         for first in range(0, len(replica), step):
             at = replica[first : first + step], time[first : first + step]
-            records.errors[at] = system.moments.errors(layout.unpack(records.states[at]))
+            records.errors[at] = system.moments.errors(_points(system, records, at))
             yield 0
         diverged[:] = np.logical_or.accumulate(diverged | ~np.isfinite(records.errors).all(2), 1)
     for array in records:

@@ -11,12 +11,19 @@ from tutee._errors import InputError
 from tutee._scope import options_in_use
 from tutee._settings import Array, Indices
 from tutee.committee import teachers
-from tutee.committee.model import Model, signal_of, starting_overlaps, switches_of, unit_of
+from tutee.committee.model import (
+    Model,
+    covariance_of,
+    signal_of,
+    starting_overlaps,
+    switches_of,
+    unit_of,
+)
 from tutee.committee.moments.base import Expansion, Moments
 from tutee.committee.moments.choice import Method, expansion_for, moments_for
 from tutee.committee.options import Schedule, per_unit
 from tutee.committee.parts import overlaps
-from tutee.committee.parts.inputs import GaussianSet, Inputs, OwnInputs
+from tutee.committee.parts.inputs import CorrelatedInputs, Inputs, OwnInputs
 from tutee.committee.parts.layout import Layout, Point
 from tutee.committee.parts.machine import Machine
 from tutee.committee.parts.schedule import Timeline
@@ -73,16 +80,38 @@ class System(Machine):
             tasks=_tasks(model),
             layout=layout,
         )
-        self.start = layout.pack(start)
+        self.start, self.overlaps = layout.pack(start), start.C
+        """The state, and the weights' dot products, at α = 0."""
+
+    @property
+    def largest_eigenvalue(self) -> float:
+        """That of the inputs' covariance, as these equations take it."""
+        return 1.0
+
+    @property
+    def mean_eigenvalue(self) -> float:
+        """Likewise."""
+        return 1.0
+
+    @property
+    def highest_rate(self) -> float:
+        """The largest η of the whole timeline."""
+        return max(stage.highest_rate for stage in self.timeline.stages)
+
+    def _evaluations(self) -> float:
+        """A solver takes a few for each relaxation time, until the solution is at rest."""
+        speed = self.highest_rate * (self.layout.start.heads**2).sum(axis=1).max()
+        relaxations = self._horizon * speed * self.largest_eigenvalue
+        return min(60 + 5 * relaxations, 3000) if self._horizon else 0
 
     @cached_property
     def moments(self) -> Moments:
         """The Gaussian averages behind the drift and the error."""
-        # A solver takes a few evaluations for each relaxation time, until the solution is at rest.
-        rate = max(stage.highest_rate for stage in self.timeline.stages)
-        relaxations = self._horizon * rate * (self.layout.start.heads**2).sum(axis=1).max()
-        evaluations = min(60 + 5 * relaxations, 3000) if self._horizon else 0
-        return moments_for(self, self.method, evaluations)
+        return moments_for(self, self.method, self._evaluations())
+
+    def rougher(self) -> list["System"]:
+        """Return variants whose solutions differ by more than this one's own error, if any."""
+        return [self.variant(moments=moments) for moments in self.moments.rougher()]
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -103,7 +132,7 @@ class System(Machine):
     def given_overlaps(self) -> Array:
         """C of the units whose overlaps the model sets: from a random start, the teachers alone."""
         first = 0 if self.start_variance is None else self.K
-        return self.layout.start.C[first:, first:]
+        return self.overlaps[first:, first:]
 
     def remedy(self, usual: str) -> str:
         """Return what to say of a run that is lost: first of all, if g is not finite somewhere."""
@@ -121,9 +150,12 @@ class System(Machine):
 
     @cached_property
     def twin_copies(self) -> Copies:
+        return self._twin_copies_in(self.layout)
+
+    def _twin_copies_in(self, layout: Layout) -> Copies:
         assert self.twins is not None
-        numbered = self.layout.unpack(np.arange(1.0, self.P + 1))  # from 1, to carry a sign
-        copied = self.layout.pack(self.twins.copied(numbered, self.student.parity))
+        numbered = layout.unpack(np.arange(1.0, layout.size + 1))  # from 1, to carry a sign
+        copied = layout.pack(self.twins.copied(numbered, self.student.parity))
         return Copies(abs(copied).astype(int) - 1, np.sign(copied))
 
 
@@ -176,9 +208,10 @@ def _timeline(model: Model) -> Timeline:
 
 
 def _inputs(model: Model) -> Inputs:
+    given = [each for each in (model.student_weights, model.teacher_weights) if each is not None]
+    weights = np.vstack(given) if given else None
     if model.inputs is not None:
-        given = [
-            each for each in (model.student_weights, model.teacher_weights) if each is not None
-        ]
-        return OwnInputs(model.inputs, model.training_examples, np.vstack(given) if given else None)
-    return GaussianSet(model.training_examples) if model.training_examples else Inputs()
+        return OwnInputs(model.inputs, model.training_examples, weights)
+    if (covariance := covariance_of(model)) is not None:
+        return CorrelatedInputs(covariance, model.training_examples, weights)
+    return Inputs(model.training_examples)

@@ -14,6 +14,9 @@ from tutee._kernels.lanes import LANES
 from tutee._ranges import spread
 from tutee._settings import Array, Flags
 from tutee.committee.arguments import EngineName, SimulateRequest
+from tutee.committee.banded_system import BandedSystem
+from tutee.committee.coverage import theory_system
+from tutee.committee.parts.inputs import CorrelatedInputs
 from tutee.committee.parts.step import CONSTANT
 from tutee.committee.simulation import CommitteeSimulation
 from tutee.committee.system import System
@@ -47,7 +50,7 @@ class Verdict(NamedTuple):
 
 def judge(finite: FiniteSize, error: Array, shift: Array, known: list[Doubt]) -> Verdict:
     """Judge the error and its shift at the requested times, given the doubts known so far."""
-    doubts = known + _near_kinks(finite)
+    doubts = known + _near_kinks(finite) + _coarse_bands(finite)
     doubts += _doubts(finite, min((doubt.until for doubt in doubts), default=np.inf))
     until = min((doubt.until for doubt in doubts), default=np.inf)
     sound = (finite.min_inputs <= finite.n_inputs) & (finite.alpha <= until)
@@ -70,11 +73,12 @@ def _near_kinks(finite: FiniteSize) -> list[Doubt]:
     on_kink = np.isin(
         system.layout.start.bias[: system.K], [kink.position for kink in system.student.kinks]
     )
-    lengths = system.start[system.layout.lengths]
+    lengths = system.layout.start.C.diagonal()[: system.K]
     at_risk = on_kink | system.signal.jumps_with_output
     if system.student.evaluate(np.zeros(1))[1].item() == 0 and not system.step.synaptic_noise:
         at_risk &= lengths > 0  # one without weights and without a slope never gains any
-    short = at_risk & (lengths * finite.n_inputs < _LEAST_STEPS * first.first_rate**2)
+    step_size = first.first_rate * _root_mean_square_eigenvalue(system)
+    short = at_risk & (lengths * finite.n_inputs < _LEAST_STEPS * step_size**2)
     for student in np.flatnonzero(short)[:1]:
         message = (
             f"The 1/N expansion is not to be trusted: student {student} starts no longer than a "
@@ -83,6 +87,23 @@ def _near_kinks(finite: FiniteSize) -> list[Doubt]:
         )
         return [Doubt(0.0, message)]
     return []
+
+
+def _root_mean_square_eigenvalue(system: System) -> float:
+    if not isinstance(system, BandedSystem):
+        return 1.0
+    return float(system.layout.bands.eigenvalues**2 @ system.layout.bands.fractions) ** 0.5
+
+
+def _coarse_bands(finite: FiniteSize) -> list[Doubt]:
+    """Doubt long steps, and fractions that N does not resolve. `Inputs` has the warnings."""
+    inputs, N = finite.system.inputs, finite.n_inputs
+    if not isinstance(inputs, CorrelatedInputs) or inputs.covariance.white:
+        return []
+    coarse = inputs.covariance.rounding(N) > _CLOSE / 2
+    return (
+        [Doubt(0.0, "")] if coarse or inputs.takes_long_steps(finite.system.highest_rate, N) else []
+    )
 
 
 def _doubts(finite: FiniteSize, until: float) -> list[Doubt]:
@@ -97,7 +118,9 @@ def _doubts(finite: FiniteSize, until: float) -> list[Doubt]:
     if not finite.system.step.squares:
         found += _against_any_rate(finite.system, probes.at(spread(len(probes.alpha), _MOST_TIMES)))
         probes = probes.at(probes.alpha <= min((d.until for d in found), default=np.inf))
-    if probes.strained.any() and probes.alpha.any():
+    # A band may be small however large N is, so bands are always checked.
+    strained = probes.strained.any() or isinstance(finite.system, BandedSystem)
+    if strained and probes.alpha.any():
         found += _against_runs(finite, probes)
     return found
 
@@ -108,7 +131,7 @@ def _last_before(alpha: Array, index: int) -> float:
 
 def _against_any_rate(system: System, probes: Probes) -> list[Doubt]:
     """Compare the limit for small η with the true one."""
-    whole = System(system.model, method=system.method, horizon=probes.alpha[-1])
+    whole = theory_system(system.model, method=system.method, horizon=probes.alpha[-1])
     states, _ = limit.states_at(probes.alpha, limit.steps(whole, probes.alpha[-1]), whole.P)
     true = current_errors(whole, probes.alpha, states)
     for index in np.flatnonzero(~(abs(true / probes.limit - 1) <= _CLOSE))[:1]:
@@ -125,7 +148,8 @@ def _affordable(finite: FiniteSize, stop: float) -> tuple[EngineName, int, float
     """Return the engine, the replicas and the last time of an ensemble as dear as the theory."""
     system, N, budget = finite.system, finite.n_inputs, finite.seconds
     exact = costs.example_seconds(system, N) * N  # for one replica and one unit of alpha
-    if system.moments.compiled and system.step.adaptive == CONSTANT and system.D <= N:
+    plain = system.step.adaptive == CONSTANT and system.inputs.covariance is None
+    if system.moments.compiled and plain and system.D <= N:
         approximate = costs.diffusion_seconds(system, _USUAL_REPLICAS)
         if approximate < _USUAL_REPLICAS * exact:
             return "diffusion", _USUAL_REPLICAS, min(stop, budget / approximate)

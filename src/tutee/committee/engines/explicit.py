@@ -1,4 +1,4 @@
-"""What the two engines with explicit weights share: their start, and errors on fixed sets."""
+"""What the two engines with explicit weights share: their start, and some of their records."""
 
 import math
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from tutee._kernels.random import Streams, normals, seed_streams
 from tutee._settings import Array
 from tutee.committee import scopes
 from tutee.committee.engines.plan import Chunk, Plan, Records
-from tutee.committee.parts import overlaps
+from tutee.committee.parts.inputs import Inputs
 
-SCOPE = scopes.ONLINE.plus("ordering.adaptive", "batch_size", "training_examples", "inputs")
+SCOPE = scopes.ONLINE.plus(
+    "ordering.adaptive", "batch_size", "training_examples", "inputs", *scopes.COVARIANCE
+)
 
 _STREAM_KEY = (1,)
 
@@ -36,8 +38,7 @@ def start(plan: Plan, first: int, count: int) -> Networks:
     """Draw the networks of some of a plan's replicas."""
     system, N, inputs = plan.system, plan.n_inputs, plan.system.inputs
     streams = seed_streams(plan.seed, _STREAM_KEY, plan.first + first, count)
-    if (weights := inputs.given_weights) is None:
-        weights = inputs.oriented(overlaps.coordinates(system.given_overlaps)[:, :N], streams, N)
+    weights = inputs.weights(system.given_overlaps, streams, N)
     weights = np.broadcast_to(weights, (count, *weights.shape[-2:]))
     if system.start_variance is None:
         J, B = weights[:, : system.K], weights[:, system.K :]
@@ -50,11 +51,25 @@ def start(plan: Plan, first: int, count: int) -> Networks:
     return Networks(J, B, heads, bias, sets, noise, streams)
 
 
-def record_set_errors(plan: Plan, networks: Networks, chunk: Chunk, records: Records) -> None:
-    """Score the networks on their training set and on any test rows, for the chunk's one record."""
+def records_more(inputs: Inputs) -> bool:
+    """Tell whether records need more than the overlaps, so that a chunk can have only one."""
+    return bool(inputs.training_size) or inputs.covariance is not None
+
+
+def record_more(plan: Plan, networks: Networks, chunk: Chunk, records: Records) -> None:
+    """Add the fields' covariance and the errors on fixed sets, if a chunk ends in a record."""
+    inputs, N = plan.system.inputs, plan.n_inputs
+    if inputs.covariance is not None and len(chunk.marks):
+        weights = np.concatenate([networks.J[..., :N], networks.B[..., :N]], axis=1)
+        with np.errstate(all="ignore"):
+            records.fields[:, chunk.first_record] = inputs.field_covariance(weights)
+    if inputs.training_size and len(chunk.marks):
+        _record_set_errors(plan, networks, chunk, records)
+
+
+def _record_set_errors(plan: Plan, networks: Networks, chunk: Chunk, records: Records) -> None:
+    """Score the networks on their training set and on any test rows."""
     system, time, K = plan.system, chunk.first_record, plan.system.K
-    if not (system.inputs.training_size and len(chunk.marks)):
-        return
 
     def outputs(replica: int, rows: Array) -> tuple[Array, Array]:
         """Return the student's and the teacher's, [task, row]."""

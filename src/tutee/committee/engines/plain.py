@@ -29,6 +29,7 @@ class _Replica:
         J, B = (np.pad(w, ((0, 0), (0, 0), (0, N - w.shape[2]))) for w in (drawn.J, drawn.B))
         self._networks = drawn._replace(J=J, B=B)
         self._lengths = np.linalg.norm(J[0], axis=1)
+        self._deviations = plan.system.inputs.deviations(N)
         self.beta = np.array([plan.system.step.beta])
 
     def _example(self) -> tuple[Array, float]:
@@ -38,6 +39,7 @@ class _Replica:
             row = int(next_uniform(stream) * len(rows))
             return rows[row], self._networks.label_noise[0, row]
         xi, deviation = normals(stream, self._plan.n_inputs), self._system.step.label_noise
+        xi = xi * self._deviations if len(self._deviations) else xi
         return xi, deviation * normals(stream, 1).item() if deviation else 0.0
 
     def _update(self, rate: float, chunk: Chunk) -> None:
@@ -78,7 +80,7 @@ class _Replica:
                 weights = np.vstack([networks.J[0], networks.B[0]])
                 point = Point(weights @ weights.T, networks.heads[0], networks.bias[0])
                 records.states[0, chunk.first_record] = self._system.layout.pack(point)
-        explicit.record_set_errors(self._plan, self._networks, chunk, records)
+        explicit.record_more(self._plan, self._networks, chunk, records)
 
 
 class PlainEngine(Engine):

@@ -19,13 +19,17 @@ class Records(NamedTuple):
     errors: Array
     """In each task. An engine fills it only for the user's own inputs."""
     training_error: Array
+    fields: Array
+    """The fields' covariance, over all units; over none for white inputs."""
 
     @classmethod
     def empty(cls, system: System, replicas: int, times: int) -> "Records":
+        units = 0 if system.inputs.covariance is None else system.D
         return cls(
             states=np.zeros((replicas, times, system.P)),
             errors=np.zeros((replicas, times, system.task_count)),
             training_error=np.zeros((replicas, times)),
+            fields=np.zeros((replicas, times, units, units)),
         )
 
     @property

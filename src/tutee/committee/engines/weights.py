@@ -56,6 +56,8 @@ class _Work(NamedTuple):
     """Normals, as they are drawn."""
     inside: Array
     """1 for the lanes of a vector's last group that are within N, and 0 for the padding."""
+    deviations: Array
+    """Of each coordinate of a fresh input; empty if all are 1."""
     draw: Array
     """One group of lanes, for single random numbers."""
 
@@ -101,6 +103,9 @@ def _draw_example(networks: Networks, replica: int, step: Step, xi: Lanes, work:
             xi[n] = rows[row, n]
         return networks.label_noise[replica, row]
     _draw_vector(stream, xi, work)
+    deviations = as_lanes(work.deviations)
+    for n in range(len(deviations)):
+        xi[n] *= deviations[n]
     if step.label_noise == 0:
         return 0.0
     fill_normal_lanes(stream, draw, 1)
@@ -201,7 +206,7 @@ def _in_groups(vectors: Array) -> Array:
 
 def _work(plan: Plan) -> _Work:
     system, N = plan.system, plan.n_inputs
-    K, size = system.K, system.step.batch_size
+    K, size, deviations = system.K, system.step.batch_size, system.inputs.deviations(N)
 
     def activity(units: int) -> Activity:
         return Activity(*_padded(np.empty((len(Activity._fields), 0)), units))
@@ -218,6 +223,7 @@ def _work(plan: Plan) -> _Work:
         C=system.layout.start.C.copy(),
         singles=aligned_zeros((N // LANES + 2, LANES), np.float32),
         inside=_padded(np.ones((1, (N - 1) % LANES + 1)), LANES),
+        deviations=_in_groups(_padded(deviations, len(deviations))),
         draw=aligned_zeros((1, LANES)),
     )
 
@@ -243,7 +249,7 @@ class _Replicas:
         if self.adapts:
             example += system.K * system.D * (N / 8 + 5 * system.K * system.D)
         self.update_cost = count * system.step.batch_size * example
-        self.most_marks = 1 if system.inputs.training_size else max(1, 256 // system.D)
+        self.most_marks = 1 if explicit.records_more(system.inputs) else max(1, 256 // system.D)
 
     def advance(self, chunk: Chunk, records: Records) -> None:
         plan, system = self._plan, self._plan.system
@@ -261,7 +267,7 @@ class _Replicas:
             records.states,
             self._work,
         )
-        explicit.record_set_errors(plan, self._flat, chunk, records)
+        explicit.record_more(plan, self._flat, chunk, records)
 
 
 def _replica_bytes(plan: Plan) -> float:

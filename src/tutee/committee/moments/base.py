@@ -99,6 +99,14 @@ class Moments(ABC):
     def seconds(self) -> float:
         """Return roughly what one evaluation of `means` costs on one core."""
 
+    def responses(self, points: Point, task: int, pull: Array) -> Array:
+        """Return A_ic = ⟨∂δ_i/∂u_c⟩, given the means' pull, which by Stein's lemma is A C.
+
+        Where C is singular, A is not determined, and no band has a field on which it would act.
+        """
+        known = np.isfinite(points.C).all(axis=(1, 2), keepdims=True)
+        return pull @ np.linalg.pinv(np.where(known, points.C, 0), rcond=1e-13, hermitian=True)
+
     def error_seconds(self) -> float:
         """Return the same for `errors`."""
         return 2e-8 * self.machine.D**2
@@ -127,6 +135,11 @@ class Moments(ABC):
             constants, rate, points, np.ascontiguousarray(errors), products, self.machine.P, packed
         )
         return packed.T
+
+    def grouped_terms(self, constants: Constants, rates: Array, states: Array) -> Array:
+        """Return `terms` for groups of states, [group, term, state], with one η for each group."""
+        groups = zip(rates.tolist(), states, strict=True)
+        return np.array([self.terms(constants, rate, group) for rate, group in groups])
 
     def evaluator(self, constants: Constants) -> Callable[[float, Array], Array]:
         """Return the function from η and one state to the packed `Terms`, at its quickest."""
@@ -194,6 +207,14 @@ def square_errors(machine: Machine, I2: Array, heads: Array) -> Array:
     """Return ε_g = ½ Σ s_a s_b ⟨g_a g_b⟩ in each task, given those averages: [point, task]."""
     signs = (machine.tasks.signs(heads, task) for task in range(machine.task_count))
     return np.stack([(np.einsum("nab,nb->na", I2, s) * s).sum(axis=-1) / 2 for s in signs], axis=-1)
+
+
+def square_responses(s: Array, both: Array, second: Array) -> Array:
+    """Return `Moments.responses` under the square loss, given ⟨g′_i g′_c⟩ and ⟨g″_i g_c⟩."""
+    students = np.arange(both.shape[1])
+    response = both * s[:, None]
+    response[:, students, students] += (second @ s[..., None])[..., 0]
+    return -s[:, students, None] * response
 
 
 def variances(C: Array) -> Array:

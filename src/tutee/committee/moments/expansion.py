@@ -10,7 +10,7 @@ The rest is sampled, and differentiated by its scores, so that kinks and jumps d
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -95,17 +95,24 @@ class SampledExpansion(Expansion):
     sampled = True
 
     def __init__(self, machine: Machine, rule: Rule, check: Rule | None = None) -> None:
-        self._machine, self._rule, self._check = machine, rule, check
+        self._machine, self.rule, self.check = machine, rule, check
 
     def rougher(self) -> list[Expansion]:
-        return [] if self._check is None else [SampledExpansion(self._machine, self._check)]
+        return [] if self.check is None else [SampledExpansion(self._machine, self.check)]
 
     @cached_property
     def _two_units(self) -> TwoUnits:
         return TwoUnits(self._machine)
 
     def scatter(self, constants: Constants, rate: float, state: Array) -> Scatter:
-        return sampled_scatter(self._machine, self._rule, constants, rate, state)
+        return sampled_scatter(self._machine, self.rule, constants, rate, state)
+
+    def around(self, state: Array, directions: Array, *, curves: bool) -> "Neighbourhood":
+        """Return the averages at a state, with derivatives along each column of `directions`."""
+        machine, layout = self._machine, self._machine.layout
+        point, origin = layout.unpack(state), layout.unpack(0 * state)
+        change = Point(*(a - b for a, b in zip(layout.unpack(directions.T), origin, strict=True)))
+        return Neighbourhood(machine, self.rule, self._two_units, point, change, curves)
 
     def along(
         self,
@@ -116,27 +123,29 @@ class SampledExpansion(Expansion):
         *,
         curves: bool = True,
     ) -> Taylor:
-        machine, layout = self._machine, self._machine.layout
-        point, origin = layout.unpack(state), layout.unpack(0 * state)
-        change = Point(*(a - b for a, b in zip(layout.unpack(directions.T), origin, strict=True)))
-        errors, means = _Neighbourhood(
-            machine, self._rule, self._two_units, point, change, curves
-        ).means(constants.task)
-        line, groups = Taylor.line(state, directions), []
-        for first in range(0, directions.shape[1], LANES):
-            groups.append(
-                np.zeros((packed_size(machine.P, machine.K, machine.task_count), len(line), LANES))
-            )
-            jets = Products(*(part.jets(first) for part in means))
-            _assemble_jets(constants, rate, line.jets(first), errors.jets(first), jets, groups[-1])
-        return Taylor.from_jets(groups, directions.shape[1])
+        errors, means = self.around(state, directions, curves=curves).means(constants.task)
+        assemble = partial(_assemble_jets, constants, rate)
+        return assembled(self._machine, assemble, Taylor.line(state, directions), errors, means)
+
+
+def assembled(
+    machine: Machine, assemble: Callable[..., None], line: Taylor, errors: Taylor, means: Products
+) -> Taylor:
+    """Return the packed terms, by calling a kernel on the jets of each 16 directions in turn."""
+    size, count = packed_size(machine.P, machine.K, machine.task_count), line.slope.shape[1]
+    groups = []
+    for first in range(0, count, LANES):
+        groups.append(np.zeros((size, len(line), LANES)))
+        jets = Products(*(part.jets(first) for part in means))
+        assemble(line.jets(first), errors.jets(first), jets, groups[-1])
+    return Taylor.from_jets(groups, count)
 
 
 def _total(arrays: Iterable[Array]) -> Array:
     return reduce(operator.add, arrays)
 
 
-class _Neighbourhood:
+class Neighbourhood:
     """The averages at a point, with their derivatives along the first axis of `change`."""
 
     def __init__(
@@ -166,6 +175,14 @@ class _Neighbourhood:
         mean_square = 2 * max(errors.value[task], 0) + self._machine.step.label_noise**2
         self._floor = min(0.1 * mean_square, 0.01 * self._point.C.diagonal()[:K].max())
         return errors, self._square_loss_products(task)
+
+    def response(self, task: int) -> Taylor:
+        """Return `Moments.responses` under the square loss."""
+        K, D, s = self._machine.K, self._machine.D, self._signs(task)
+        both = self._kernel(1, 1).times(s, "ic,c->ic")
+        bend = self._kernel(2, 0).times(s, "ic,c->i")
+        whole = both.plus(bend.map(lambda x: np.eye(D)[..., None] * x))
+        return s.map(np.negative).times(whole, "i,ic->ic").map(lambda x: x[:K])
 
     def _signs(self, task: int) -> Taylor:
         machine = self._machine

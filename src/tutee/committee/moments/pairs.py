@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tutee._settings import Array
-from tutee.committee.moments.base import Means, Moments, square_errors
+from tutee.committee.moments.base import Means, Moments, square_errors, square_responses
 from tutee.committee.parts.layout import Point
 from tutee.committee.parts.machine import Machine
 from tutee.committee.parts.step import Products
@@ -65,6 +65,10 @@ class PairMoments(Moments):
         s = machine.tasks.signs(points.heads, task)
         found = self.learning(points.C, s, machine.K, machine.step.label_noise**2)
         return weighted(machine, points, s, found)
+
+    def responses(self, points: Point, task: int, pull: Array) -> Array:
+        s = self.machine.tasks.signs(points.heads, task)
+        return square_responses(s, *self.slopes(points.C, self.machine.K))
 
     def seconds(self) -> float:
         return self.seconds_each * unit_quadruples(self.machine)

@@ -7,7 +7,14 @@ import numpy as np
 
 from tutee._settings import Array
 from tutee.committee.moments import signs
-from tutee.committee.moments.base import Accuracy, Means, Moments, Precision, square_errors
+from tutee.committee.moments.base import (
+    Accuracy,
+    Means,
+    Moments,
+    Precision,
+    square_errors,
+    square_responses,
+)
 from tutee.committee.moments.near_symmetry import respecting_symmetry
 from tutee.committee.moments.points import Draw, Rule, gauss_hermite, sobol
 from tutee.committee.moments.relu import ReluMoments
@@ -190,6 +197,12 @@ class SquareLossMoments(SampledMoments):
         return Means(
             errors, Products(pull, squares, (k00 @ column)[..., 0], v * (k10 @ column)[..., 0])
         )
+
+    def responses(self, points: Point, task: int, pull: Array) -> Array:
+        if not np.isfinite(pull).all():
+            return np.full_like(pull, np.nan)
+        _, _, both, second = (k[:, : self.machine.K] for k in self._kernels(points))
+        return square_responses(self.machine.tasks.signs(points.heads, task), both, second)
 
     def _squares(self, point: Point, task: int, mean_square: float) -> Array:
         """Return ⟨δ_i δ_k⟩, given the exact ⟨e²⟩ without noise."""

@@ -69,6 +69,11 @@ class Sample:
         output = self.g[:, part] * e[part]
         return Products(delta[:, None] * x, delta[:, None] * delta, output, delta)
 
+    def inverse_root(self) -> Array:
+        """Return C^−½, in the directions in which the fields vary."""
+        resolved = self._deviations > 1e-6 * self._deviations.max()
+        return (self._axes * resolved / np.where(resolved, self._deviations, 1)) @ self._axes.T
+
     def likelihood(self, change: Point) -> "Likelihood":
         """Return how the examples' weights change along some directions: a first axis of `change`.
 
@@ -76,8 +81,7 @@ class Sample:
 
             ℓ′ = ½(zᵀWz − Tr W) + βᵀz,    ℓ″ = ½Tr W² − zᵀW²z − 2βᵀWz − βᵀβ.
         """
-        resolved = self._deviations > 1e-6 * self._deviations.max()
-        inverse = (self._axes * resolved / np.where(resolved, self._deviations, 1)) @ self._axes.T
+        inverse = self.inverse_root()
         W, beta = inverse @ change.C @ inverse, change.bias @ inverse
         a, b = np.triu_indices(len(inverse))
 

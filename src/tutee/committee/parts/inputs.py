@@ -1,68 +1,185 @@
 """Where examples come from, and on which inputs a student is scored."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tutee._errors import InputError
 from tutee._kernels.random import Streams, normals
 from tutee._settings import Array
+from tutee.committee.parts import overlaps
+from tutee.committee.parts.covariance import Covariance, OfRows
+
+_LONG_STEP, _FEW_DIMENSIONS, _HEAVY_TAILS, _OFF_CENTRE = 0.1, 50, 0.5, 0.1
 
 
 class Inputs:
-    """Fresh white Gaussian inputs. The error then follows from the overlaps alone."""
+    """White Gaussian inputs: fresh ones, or a training set that each replica draws once.
 
-    training_size = 0
-    """The rows of a fixed training set, or 0 without one."""
+    Either way a student is scored on fresh ones, and its error follows from the overlaps.
+    """
+
     test_rows: Array | None = None
     """The inputs on which `error` is measured, if it does not follow from the overlaps."""
     tests_on_training_set = False
+    covariance: Covariance | None = None
+    """Unless it is None, fields are not overlaps, and results hold both."""
     given_weights: Array | None = None
     """Any students' and then the teachers' weights, where those say more than their overlaps."""
+    description = ""
+    """What a theory's label says that it assumes, if that is not what the runs get."""
+
+    def __init__(self, training_size: int | None = None) -> None:
+        self.training_size = training_size or 0
+        """The rows of a fixed training set, or 0 without one."""
+        if training_size:
+            self.description = "fresh Gaussian inputs"
 
     def check_dimension(self, n_inputs: int) -> None:
         """Refuse an input dimension that these inputs do not have."""
 
+    def deviations(self, n_inputs: int) -> Array:
+        """Return each coordinate's standard deviation in a fresh input; empty if all are 1."""
+        return np.empty(0)
+
     def training_sets(self, streams: Streams, n_inputs: int) -> Array:
         """Return the training set of each stream's replica, or one for all: [set, row, input]."""
-        return np.empty((1, 0, n_inputs))
+        if not self.training_size:
+            return np.empty((1, 0, n_inputs))
+        return normals(streams, self.training_size, n_inputs)
 
     def rows_held(self) -> tuple[int, int]:
         """Return how many inputs are in memory for each replica, and how many for all together."""
-        return 0, 0
+        return self.training_size, 0
 
-    def oriented(self, weights: Array, streams: Streams, n_inputs: int) -> Array:
-        """Place weights that only have the right overlaps. White inputs have no directions."""
-        return weights
+    def weights(self, C: Array, streams: Streams, n_inputs: int) -> Array:
+        """Return weights with the overlaps C, for all replicas or for each.
 
-    def caveats(self) -> list[str]:
-        """Return the warning that every theory owes to these inputs."""
+        Trailing columns of zeros may be left off.
+        """
+        return overlaps.coordinates(C)[:, :n_inputs]
+
+    def field_covariance(self, weights: Array) -> Array:
+        """Return W Σ Wᵀ for a stack of weights."""
+        return weights @ weights.mT
+
+    def doubts(self, n_inputs: int) -> list[str]:
+        """Return the warnings that any work at this N owes to these inputs."""
+        return []
+
+    def caveats(self, highest_rate: float, n_inputs: int | None = None) -> list[str]:
+        """Return the warnings that every theory owes to these inputs."""
         if not self.training_size:
             return []
         return ["The theory is that of fresh Gaussian inputs, not of this training set."]
 
 
-@dataclass
-class GaussianSet(Inputs):
-    """Each replica draws a training set once. It is still scored on fresh inputs."""
+class _Structured(Inputs):
+    """Inputs that have directions."""
 
-    training_size: int
+    covariance: Covariance
+
+    def _dimension(self, n_inputs: int | None) -> int | None:
+        given = None if self.given_weights is None else self.given_weights.shape[1]
+        return n_inputs or self.covariance.dimension or given
+
+    def _longest_step(self, highest_rate: float, n_inputs: int | None) -> float:
+        """Return ηλ_max/N: what one example does along the strongest direction. 0 if N is open."""
+        N = self._dimension(n_inputs)
+        return highest_rate * self.covariance.eigenvalues[0] / N if N else 0.0
+
+    def takes_long_steps(self, highest_rate: float, n_inputs: int) -> bool:
+        """Tell whether single examples move the weights too far for any expansion in 1/N."""
+        return self._longest_step(highest_rate, n_inputs) > _LONG_STEP
+
+    def _far_from_limit(self, highest_rate: float, n_inputs: int | None) -> list[str]:
+        N, notes = self._dimension(n_inputs), []
+        if N is None or self.covariance.white:
+            return notes
+        if (step := self._longest_step(highest_rate, N)) > _LONG_STEP:
+            notes.append(
+                f"Single examples take long steps: learning_rate times the largest eigenvalue, "
+                f"over N, is {step:.2g}. The limit N → ∞ errs by about that part of the error, or "
+                "more. Lower the rate, or simulate."
+            )
+        effective = self.covariance.effective_dimension(N)
+        if self.given_weights is None and effective < _FEW_DIMENSIONS:
+            notes.append(
+                f"The inputs vary in effectively {effective:.3g} dimensions, so it matters how the "
+                "weights lie among them. The theory spreads the overlaps evenly; "
+                "student_weights and teacher_weights say more."
+            )
+        return notes
+
+
+def _at_random(weights: Array, streams: Streams, n_inputs: int) -> Array:
+    """Give weights an orientation of its own for each replica."""
+    frame, triangle = np.linalg.qr(normals(streams, n_inputs, weights.shape[1]))
+    return weights @ (frame * np.sign(triangle.diagonal(axis1=1, axis2=2))[:, None]).mT
+
+
+class CorrelatedInputs(_Structured):
+    """Gaussian inputs with a covariance. They and the weights are held in its eigenbasis."""
+
+    def __init__(
+        self, covariance: Covariance, training_size: int | None, weights: Array | None
+    ) -> None:
+        super().__init__(training_size)
+        self.covariance, self.given_weights = covariance, weights
+
+    def check_dimension(self, n_inputs: int) -> None:
+        if n_inputs != self._dimension(None) and self.given_weights is not None:
+            raise InputError(f"n_inputs must be {self._dimension(None)}, the weights' columns.")
+        self.covariance.check_dimension(n_inputs)
+
+    def deviations(self, n_inputs: int) -> Array:
+        return np.sqrt(self.covariance.eigenvalues)[self.covariance.bands(n_inputs)]
 
     def training_sets(self, streams: Streams, n_inputs: int) -> Array:
-        return normals(streams, self.training_size, n_inputs)
+        return super().training_sets(streams, n_inputs) * self.deviations(n_inputs)
 
-    def rows_held(self) -> tuple[int, int]:
-        return self.training_size, 0
+    def spreads_evenly(self, C: Array, n_inputs: int) -> bool:
+        """Tell whether every band has room for its exact share of the overlaps C."""
+        return bool(self.covariance.dimensions(n_inputs).min() >= overlaps.rank(C))
+
+    def weights(self, C: Array, streams: Streams, n_inputs: int) -> Array:
+        if self.given_weights is not None:
+            return self.covariance.project(self.given_weights).coordinates
+        compact = overlaps.coordinates(C)[:, : overlaps.rank(C)]
+        if not self.spreads_evenly(C, n_inputs):
+            return _at_random(compact, streams, n_inputs)
+        weights, bands = np.zeros((len(C), n_inputs)), self.covariance.bands(n_inputs)
+        for band, dimensions in enumerate(self.covariance.dimensions(n_inputs)):
+            first = np.flatnonzero(bands == band)[: compact.shape[1]]
+            weights[:, first] = np.sqrt(dimensions / n_inputs) * compact
+        return weights
+
+    def field_covariance(self, weights: Array) -> Array:
+        scaled = weights * self.deviations(weights.shape[-1])
+        return scaled @ scaled.mT
+
+    def doubts(self, n_inputs: int) -> list[str]:
+        if (change := self.covariance.rounding(n_inputs)) < 1e-6:
+            return []
+        return [
+            f"The fractions of input_covariance do not divide {n_inputs} inputs evenly. Runs round "
+            f"them to whole dimensions, which changes one by {100 * change:.2g}%; the theory does "
+            "not."
+        ]
+
+    def caveats(self, highest_rate: float, n_inputs: int | None = None) -> list[str]:
+        N = self._dimension(n_inputs)
+        notes = super().caveats(highest_rate) + self._far_from_limit(highest_rate, n_inputs)
+        return notes + (self.doubts(N) if N else [])
 
 
-class OwnInputs(Inputs):
+class OwnInputs(_Structured):
     """The user's rows. The first ones train and the others, or else all, give the error."""
 
     def __init__(self, rows: Array, training_size: int | None, weights: Array | None) -> None:
-        self._rows, self.given_weights = rows, weights
-        self.training_size = training_size or len(rows)
+        super().__init__(training_size or len(rows))
+        self._rows, self.given_weights, self.covariance = rows, weights, OfRows(rows)
         self.tests_on_training_set = self.training_size == len(rows)
         self.test_rows = rows if self.tests_on_training_set else rows[self.training_size :]
+        self.description = "Gaussian inputs of the data's covariance"
 
     def check_dimension(self, n_inputs: int) -> None:
         if n_inputs != self._rows.shape[1]:
@@ -74,7 +191,31 @@ class OwnInputs(Inputs):
     def rows_held(self) -> tuple[int, int]:
         return 0, len(self._rows)
 
-    def oriented(self, weights: Array, streams: Streams, n_inputs: int) -> Array:
-        """Real data have directions, so each replica's weights get a random orientation."""
-        frame, triangle = np.linalg.qr(normals(streams, n_inputs, weights.shape[1]))
-        return weights @ (frame * np.sign(triangle.diagonal(axis1=1, axis2=2))[:, None]).mT
+    def weights(self, C: Array, streams: Streams, n_inputs: int) -> Array:
+        if self.given_weights is not None:
+            return self.given_weights
+        return _at_random(super().weights(C, streams, n_inputs), streams, n_inputs)
+
+    def field_covariance(self, weights: Array) -> Array:
+        each = (one @ self._rows.T for one in weights)
+        return np.array([fields @ fields.T for fields in each]) / len(self._rows)
+
+    def caveats(self, highest_rate: float, n_inputs: int | None = None) -> list[str]:
+        notes = [
+            "The theory is that of fresh Gaussian inputs with the covariance of these rows. Real "
+            "data differ by an amount that has no bound: on handwritten digits usually under 15% "
+            "of the error, but at times over 50%. Check it with simulate."
+        ]
+        squares = np.einsum("rn,rn->r", self._rows, self._rows)
+        if (spread := squares.std() / squares.mean()) > _HEAVY_TAILS:
+            notes.append(
+                f"The inputs have heavy tails: their squared length varies by {spread:.2g} times "
+                "its mean, which no Gaussian theory shows. Standardising or whitening columns "
+                "that are rarely active often causes this."
+            )
+        if (share := (self._rows.mean(axis=0) ** 2).sum() / squares.mean()) > _OFF_CENTRE:
+            notes.append(
+                f"The inputs' mean makes up {share:.0%} of their squared length, and the theory "
+                "takes it for variance. Subtract each column's mean."
+            )
+        return notes + self._far_from_limit(highest_rate, n_inputs)

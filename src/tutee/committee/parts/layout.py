@@ -46,6 +46,14 @@ class Block(NamedTuple):
     values: Array
 
 
+def field_blocks(C: Array, students: int) -> dict[str, Block]:
+    """Return the blocks of the fields' covariance, by their names in results."""
+    return {
+        "field_Q": Block(("student", "student_2"), C[..., :students, :students]),
+        "field_R": Block(("student", "teacher"), C[..., :students, students:]),
+    }
+
+
 class Layout:
     """The named blocks of the state. Arrays may have leading axes."""
 
@@ -71,6 +79,12 @@ class Layout:
         self._places_in_rows[upper_columns, upper_rows] = np.arange(self.Q.start, self.Q.stop)
         self.lengths = np.flatnonzero(self.rows == self.columns)
         """The places of the Q_ii."""
+        self.entry = np.arange(self.size)
+        """What each place holds, as a place in `R`, `Q` and so on. Under bands these repeat."""
+        self.field_weights = np.ones(self.size)
+        """What each entry counts for in the fields: its band's λ, or 1."""
+        self.typical = np.ones(self.size, dtype=bool)
+        """The entries that show any symmetry of the whole state: under bands, one band's."""
         self.places = Places(
             self.rows,
             self.columns,
@@ -114,6 +128,24 @@ class Layout:
         if self.trains_biases:
             bias[..., : self.K] = state[..., self.biases]
         return Point(C, heads, bias)
+
+    def kicks(self, C: Array, gram: Array) -> Array:
+        """Return the covariance of the overlaps' first-order response to Gaussian kicks.
+
+        Student i is moved by w_i, with ⟨w_i w_kᵀ⟩ = gram_ik · I.
+        """
+        a, b = self.rows, self.columns
+        padded = np.pad(gram, (0, self.M))
+        return sum(
+            padded[np.ix_(moved, moved_2)] * C[np.ix_(other, other_2)]
+            for moved, other in ((a, b), (b, a))
+            for moved_2, other_2 in ((a, b), (b, a))
+        )
+
+    def noise_covariance(self, state: Array) -> Array:
+        """Return the covariance of the state's response to N(0, I) on every student."""
+        overlaps = self.kicks(self.unpack(state).C, np.eye(self.K))
+        return np.pad(overlaps, (0, self.size - len(overlaps)))
 
     def blocks(self, state: Array, head: Indices | int = 0) -> dict[str, Block]:
         """Return the blocks of states, or of changes of them, by their names in results.

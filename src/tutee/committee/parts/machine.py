@@ -59,9 +59,12 @@ class Machine:
         return self.layout.trains_biases or bool(self.layout.start.bias.any())
 
     def moving_entries(self, task: int) -> Flags:
-        """Tell which entries of the state can change: no length on the sphere, and no idle head."""
+        """Tell which entries of the state can change: no length on the sphere, and no idle head.
+
+        The parts of a length that lie in different bands do change.
+        """
         layout, moving = self.layout, np.ones(self.P, dtype=bool)
-        moving[layout.lengths] = not self.step.spherical
+        moving[layout.lengths] = not self.step.spherical or len(layout.lengths) > self.K
         if layout.trains_heads:
             in_use = np.arange(len(layout.start.heads)) == self.tasks.head[task]
             moving[layout.heads] = in_use.repeat(self.K)

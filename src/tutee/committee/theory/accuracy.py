@@ -3,22 +3,28 @@
 import numpy as np
 
 from tutee._settings import Array
-from tutee.committee.moments.base import Accuracy
+from tutee.committee.moments.base import Accuracy, variances
+from tutee.committee.parts.layout import Point
 from tutee.committee.system import System
 
 _WORTH_A_WARNING, _NO_BOUND = 1e-4, 0.5
 
 
 def accuracy_at(system: System, states: Array, *, learning: bool) -> Accuracy:
-    """Return how far the averages may be off at the first, middle, last or widest state.
+    """Return `accuracy_among` the points of some states."""
+    return accuracy_among(system, system.layout.unpack(states), learning=learning)
+
+
+def accuracy_among(system: System, points: Point, *, learning: bool) -> Accuracy:
+    """Return how far the averages may be off at the first, middle, last or widest point.
 
     Without `learning`, only the averages behind the error are checked.
     """
-    if not len(states):
+    if not (count := len(points.C)):
         return Accuracy()
-    widest = states[:, system.layout.lengths].max(axis=1).argmax()
-    points = system.layout.unpack(states[np.unique([0, len(states) // 2, len(states) - 1, widest])])
-    return system.moments.accuracy(points, learning=learning)
+    widest = variances(points.C)[:, : system.K].max(axis=1).argmax()
+    chosen = np.unique([0, count // 2, count - 1, widest])
+    return system.moments.accuracy(Point(*(part[chosen] for part in points)), learning=learning)
 
 
 def accuracy_warnings(system: System, accuracy: Accuracy) -> list[str]:

@@ -16,6 +16,8 @@ from tutee.committee.theory import limit
 
 MARGIN = 2.5
 _TIMES = 48  # beside those that are asked for: the difference can pass through zero
+LEAST_SMOOTH = 2e-5
+"""What is allowed for the solver, and for quadrature, where nothing is sampled."""
 _LEAST = 5e-4
 _SMALLEST_ERROR = 1e-9  # below it, differences are not taken relative to the error
 
@@ -46,18 +48,18 @@ def current_errors(system: System, alpha: Array, states: Array) -> Array:
 def error_bound(system: System, alpha: Array, states: Array, bar: Progress) -> Bound:
     """Return the bound, given the system's own states at `times_to_check`."""
     errors, change = current_errors(system, alpha, states), np.zeros(len(alpha))
-    for moments in system.moments.rougher():
-        moments.precision = moments.precision.rougher()
-        rough = system.variant(moments=moments)
+    for rough in system.rougher():
+        rough.moments.precision = rough.moments.precision.rougher()
 
         def solution(rough: System = rough) -> Iterator[limit.Step]:
             for step in limit.steps(rough, alpha[-1]):
                 bar.pulse()
                 yield step
 
-        others, _ = limit.states_at(alpha, solution(), system.P)
-        other = current_errors(system, alpha, others)
+        others, _ = limit.states_at(alpha, solution(), rough.P)
+        other = current_errors(rough, alpha, others)
         relative = abs(other - errors) / np.maximum(np.minimum(errors, other), _SMALLEST_ERROR)
         change = np.maximum(change, np.nan_to_num(relative, nan=np.inf, posinf=np.inf))
     change[~np.isfinite(errors)] = 0  # nothing is claimed there
-    return Bound(alpha, _LEAST + MARGIN * np.maximum.accumulate(change))
+    least = LEAST_SMOOTH if system.moments.precision.smooth else _LEAST
+    return Bound(alpha, least + MARGIN * np.maximum.accumulate(change))

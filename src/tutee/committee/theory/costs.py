@@ -5,6 +5,7 @@ gives the same answer on any machine.
 """
 
 from tutee._kernels.lanes import LANES
+from tutee.committee.banded_system import BandedSystem
 from tutee.committee.moments.choice import exact_scatter_seconds, is_erf
 from tutee.committee.moments.erf.truncated import TruncatedMoments
 from tutee.committee.moments.pairs import unit_quadruples
@@ -42,6 +43,8 @@ def example_seconds(system: System, n_inputs: int) -> float:
     """Return the cost of one example of one replica, on the exact engine that "auto" takes."""
     K, D, step = system.K, system.D, system.step
     work = 8 + 0.6 * K * D * (1 + (2 + K / 2) * bool(step.synaptic_noise))
+    if isinstance(system, BandedSystem):
+        work *= len(system.layout.bands.eigenvalues)
     work += 15 * K * bool(step.beta) + system.signal.nanoseconds - 1
     if step.adaptive != CONSTANT:
         work += (

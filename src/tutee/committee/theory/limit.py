@@ -4,12 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import DOP853, RK45, OdeSolver
+from scipy.integrate import BDF, DOP853, RK45, OdeSolver
 
 from tutee._settings import Array
+from tutee.committee.banded_system import BandedSystem
 from tutee.committee.parts.overlaps import LARGEST_OVERLAP
 from tutee.committee.parts.schedule import Stage
 from tutee.committee.parts.step import CONSTANT
@@ -22,6 +24,8 @@ from tutee.committee.theory.symmetry import Ties, ties
 _LONGEST_STEP = 12  # natural steps; under a loose tolerance, tiny growing modes need a limit
 _STIFF = 8  # students
 _PATIENCE = 300  # steps between looks for a stable fixed point
+_LARGEST_JACOBIAN = 2000  # entries of the state, for such a look
+_IMPLICIT_TOLERANCE = 1e-10  # a method of order 5 would take long to do better
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,8 @@ class _Follower:
         places = self.equations.split(np.arange(system.moments.size, dtype=float))
         self._error_place = int(places.errors[stage.task])
         self._drift_places = places.drift[tied.kept].astype(int)
+        self._loosest = precision.loosest
+        self._in_fields = np.maximum(system.layout.field_weights[tied.kept], 1)
         self.state, self.error, self.highest = np.empty(0), 1.0, 0.0
 
     def _drift(self, alpha: float, state: Array) -> Array:
@@ -111,9 +117,16 @@ class _Follower:
 
     def _solver(self, start: float, state: Array, stop: float) -> OdeSolver:
         tolerances = {"rtol": self.precision.loosest, "atol": self.precision.loosest}
+        system = self.equations.system
+        if isinstance(system, BandedSystem):
+            # Fast bands hold tiny numbers, from which SciPy would guess far too long a first step.
+            tolerances["first_step"] = min(natural_step(system, self.stage) / 100, stop - start)
+            if self._is_stiff(system, stop - start):
+                self._loosest = max(self._loosest, _IMPLICIT_TOLERANCE)
+                jacobian = partial(self._jacobian, system)
+                return BDF(self._drift, start, state, stop, jac=jacobian, **tolerances)
         if self.precision.smooth:
             return DOP853(self._drift, start, state, stop, **tolerances)
-        system = self.equations.system
         if system.K >= _STIFF:
             # A mode that grows does so at least K times slower than the fastest one relaxes.
             return ChebyshevSolver(
@@ -127,6 +140,24 @@ class _Follower:
             )
         longest = _LONGEST_STEP * natural_step(system, self.stage)
         return RK45(self._drift, start, state, stop, max_step=longest, **tolerances)
+
+    def _is_stiff(self, system: BandedSystem, duration: float) -> bool:
+        """Tell whether the fastest band would make an explicit solver dearer than an implicit one.
+
+        The first takes about two evaluations in a natural step. The second takes about 1500 in all,
+        and solves some 100 systems of equations.
+        """
+        evaluation, size = 2e-5 + system.moments.seconds(), len(self.tied.kept)
+        explicit = 2 * evaluation * duration / natural_step(system, self.stage)
+        implicit = 1500 * (evaluation + 5e-5 + 1e-9 * size**2) + 100 * 2e-11 * size**3
+        wide = system.largest_eigenvalue > 3 * np.median(system.layout.bands.eigenvalues)
+        return explicit > implicit * (1 if wide else 20)
+
+    def _jacobian(self, system: BandedSystem, alpha: float, state: Array) -> Array:
+        constants, kept = self.equations.constants, self.tied.kept
+        whole = system.moments.jacobian(constants, self.stage.rate(alpha), self.tied.expand(state))
+        free = whole if self._free else whole[kept] @ self.tied.expand(np.eye(len(kept)))
+        return np.nan_to_num(free, posinf=0, neginf=0)
 
     def _resting(self, start: float, stop: float, learnt: bool = False) -> Step:
         state = self.tied.expand(self.state)
@@ -150,17 +181,19 @@ class _Follower:
         while solver.status == "running":
             # The error is linear in the state's last digits, so a small one needs them all.
             wanted = max(self.precision.error_share * self._misfit(), self.tightest)
-            solver.rtol = solver.atol = min(wanted, self.precision.loosest)
+            solver.rtol = solver.atol = min(wanted, self._loosest)
+            if isinstance(solver, BDF | DOP853 | RK45):
+                solver.atol = solver.rtol / self._in_fields
             if isinstance(solver, ChebyshevSolver):
                 solver.jitter = moments.jitter(self.stage.rate(solver.t), self.error)
             solver.step()
-            self.state, count = solver.y, count + 1
+            before, self.state, count = self.state, solver.y, count + 1
             self.highest, error = max(self.highest, self.error), self.error
             size = abs(solver.y).max()
             if solver.status == "failed" or size > LARGEST_OVERLAP or np.isnan(error):
                 raise Breakdown(solver.t, diverged=size > 1e4)
             curve = _Curve(solver, self.tied)
-            yield Step(solver.t_old, solver.t, curve, self.tied, solver.y_old, solver.y)
+            yield Step(solver.t_old, solver.t, curve, self.tied, before, solver.y)
             learnt = self._learnt(error)
             settled = learnt or (count % _PATIENCE == 0 and self._settles(solver.t))
             if settled and solver.status == "running":
@@ -184,7 +217,7 @@ class _Follower:
     def _settles(self, alpha: float) -> bool:
         """Move onto a stable fixed point if the state is within tolerance of one."""
         drift, near = self._drift(alpha, self.state), self.precision.at_rest
-        if not self.stage.steady or abs(drift).max() > near:
+        if not self.stage.steady or abs(drift).max() > near or len(drift) > _LARGEST_JACOBIAN:
             return False
         kept, system = self.tied.kept, self.equations.system
         moving = system.moving_entries(self.stage.task)[kept]

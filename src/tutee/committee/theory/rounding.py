@@ -39,7 +39,7 @@ class RoundingWatch:
         stage = self._system.timeline.stage_index(step.stop)
         if self._branch is None and step.stop >= self._settled[stage]:
             moving = step.end != 0  # an exact zero is safe
-            sizes = np.sort(abs(step.end[moving]))
+            sizes = np.sort(abs(step.end[moving & self._system.layout.typical[step.tied.kept]]))
             if self._too_close(np.diff(sizes, prepend=0) / sizes[-1:]):
                 direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
                 push = self._rounding * sizes[-1] * direction

@@ -18,7 +18,7 @@ def natural_step(system: System, stage: Stage) -> float:
     g, slope = system.student.evaluate(u + np.unique(start.bias[: system.K])[:, None, None])
     heads = (start.heads**2).sum(axis=1).max()
     outputs = max(heads, (system.tasks.teacher_outputs**2).sum(axis=1).max())
-    learning = max(rate, step.bias_rate) * outputs * np.max(slope**2)
+    learning = max(rate * system.largest_eigenvalue, step.bias_rate) * outputs * np.max(slope**2)
     second_layer = step.output_rate * system.K * np.mean(g[:, 0] ** 2)
     shrinking = 2 * step.decay + rate * step.beta**2 / 2
     return 0.4 / (learning + second_layer + shrinking + step.synaptic_noise**2 + 1e-12)

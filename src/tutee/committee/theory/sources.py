@@ -24,8 +24,7 @@ def sources(system: System, state: Array, task: int, rate: float) -> Sources:
     mean, covariance, shift = system.expansion.scatter(system.constants(task), rate, state)
     if not (step.synaptic_noise or step.spherical):
         return Sources(covariance, shift)
-    C = layout.unpack(state).C
-    covariance = covariance + step.synaptic_noise**2 * kick_covariance(layout, C)
+    covariance = covariance + step.synaptic_noise**2 * layout.noise_covariance(state)
     if not step.spherical:
         return Sources(covariance, shift)
     mean = mean.copy()
@@ -61,21 +60,12 @@ def _on_sphere(layout: Layout, state: Array, mean: Array, free: Sources) -> Sour
     return Sources(linear @ free.covariance @ linear.T, shift)
 
 
-def kick_covariance(layout: Layout, C: Array) -> Array:
-    """Return the covariance of the state's first-order response to N(0, I) on every student."""
-    a, b = layout.rows, layout.columns
-    covariance = np.zeros((layout.size, layout.size))
-    for moved, other in ((a, b), (b, a)):
-        for moved_2, other_2 in ((a, b), (b, a)):
-            same = (moved[:, None] == moved_2) & (moved_2 < layout.K)
-            covariance[layout.overlaps, layout.overlaps] += same * C[np.ix_(other, other_2)]
-    return covariance
-
-
 def starting_covariance(system: System) -> Array:
     """Return S at α = 0, which is 0 but for a random start."""
     if system.start_variance is None:
         return np.zeros((system.P, system.P))
-    S = system.start_variance * kick_covariance(system.layout, system.layout.start.C)
-    S[system.layout.Q] /= 2  # Q is quadratic in the draw, which halves its variance
+    layout = system.layout
+    S = system.start_variance * layout.noise_covariance(system.start)
+    in_Q = (layout.Q.start <= layout.entry) & (layout.entry < layout.Q.stop)
+    S[in_Q] /= 2  # Q is quadratic in the draw, which halves its variance
     return S

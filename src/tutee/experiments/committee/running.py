@@ -215,7 +215,8 @@ def _former_runs(run: Run) -> list[Run]:
 def _standing_runs(model: committee.Model, run: Run, runs: xr.Dataset) -> xr.Dataset | None:
     """Revision 1 erred in the diffusion's steps, in twins, and in records on a stage's end.
 
-    It also ran wide networks on another engine, and had a rougher error for kinks away from 0.
+    It also ran wide networks on another engine, had a rougher error for kinks away from 0, and
+    did not record the fields of own inputs.
     """
     system, recorded = System(model), runs.alpha.values
     assert run.n_inputs is not None
@@ -225,7 +226,7 @@ def _standing_runs(model: committee.Model, run: Run, runs: xr.Dataset) -> xr.Dat
     other_engine = simulation is None or simulation.engine_name != runs.attrs["engine"]
     if run.engine == "diffusion" or system.twins is not None or misplaced or moved or other_engine:
         return None
-    if any(kink.position for kink in system.student.kinks):
+    if model.inputs is not None or any(kink.position for kink in system.student.kinks):
         return None
     times = {"alpha": run.alpha, "tau": system.timeline.tau(run.alpha)}
     relabelled = runs.assign_coords({k: ("alpha", x, runs[k].attrs) for k, x in times.items()})
@@ -235,7 +236,7 @@ def _standing_runs(model: committee.Model, run: Run, runs: xr.Dataset) -> xr.Dat
 FAMILY = Family(
     model=committee.Model,
     run=Run,
-    data_keys=("inputs", "student_weights", "teacher_weights"),
+    data_keys=("inputs", "student_weights", "teacher_weights", "input_covariance"),
     check=_check,
     simulation=_simulation,
     compute=_compute,

@@ -5,22 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tutee._kernels.lanes import LANES, aligned_zeros
+from tutee._kernels.lanes import LANES
 from tutee._kernels.pool import Job
-from tutee._kernels.random import seed_streams
 from tutee._settings import Array
 from tutee.committee import scopes
 from tutee.committee.engines.adaptive import adapts_in_kernel
 from tutee.committee.engines.base import Engine, Piece
 from tutee.committee.engines.driver import drive
-from tutee.committee.engines.overlaps import kernels
-from tutee.committee.engines.overlaps.kernels import AHEAD, STREAMS
+from tutee.committee.engines.overlaps import bands, kernels, room
 from tutee.committee.engines.plan import Chunk, Plan, Records
 from tutee.committee.parts import overlaps
-from tutee.committee.parts.step import Activity
+from tutee.committee.parts.inputs import CorrelatedInputs
 from tutee.committee.system import System
-
-STREAM_KEY = (0,)
 
 _MOST_BLOCKS = 64  # in one job
 
@@ -31,42 +27,6 @@ def starting_triangle(system: System) -> Array:
     return np.linalg.qr(np.roll(weights, -system.K, axis=0).T).R.T
 
 
-def _lanes(*shape: int) -> Array:
-    return aligned_zeros((*shape, LANES))
-
-
-def _in_every_lane(values: Array, *lead: int) -> Array:
-    result = _lanes(*lead, *values.shape)
-    result[:] = values[..., None]
-    return result
-
-
-def _work(system: System) -> kernels.Work:
-    K, M, D = system.K, system.M, system.D
-    ahead = kernels.Examples(
-        normals=aligned_zeros((AHEAD * (D + 3), LANES), np.float32),
-        z=_lanes(AHEAD, M),
-        turns=_lanes(AHEAD, K, 2),
-        r=_lanes(AHEAD),
-        label=_lanes(AHEAD),
-        fields=_lanes(AHEAD),
-        g=_lanes(AHEAD),
-        slope=_lanes(AHEAD),
-    )
-    return kernels.Work(
-        ahead=ahead,
-        activity=Activity(*_lanes(len(Activity._fields), K)),
-        w=_lanes(K),
-        lengths=_lanes(K),
-        shrinkage=_lanes(K),
-        output=_lanes(K),
-        delta=_lanes(K),
-        spare=_lanes(K + 1, D),
-        C=_in_every_lane(system.layout.start.C),
-        state=_lanes(system.P),
-    )
-
-
 class _Blocks:
     """Consecutive blocks of 16 replicas."""
 
@@ -75,24 +35,22 @@ class _Blocks:
     def __init__(self, plan: Plan, triangle: Array, first: int, count: int) -> None:
         system, N = plan.system, plan.n_inputs
         K, M, D, start = system.K, system.M, system.D, system.layout.start
-        self._plan, self._work, self._plugins = plan, _work(system), system.plugins()
+        self._plan, self._work, self._plugins = plan, room.work(system, fixed=M), system.plugins()
         self._teachers = np.ascontiguousarray(triangle[:M, :M])
         self.beta, self.adapts = np.full(count * LANES, system.step.beta), adapts_in_kernel(system)
 
-        number = plan.first // LANES + first
-        streams = seed_streams(plan.seed, STREAM_KEY, STREAMS * number, STREAMS * count)
-        streams = streams.reshape(count, STREAMS, *streams.shape[1:])
+        streams = room.streams(plan.seed, plan.first // LANES + first, count)
         if system.start_variance is None:
-            J = _in_every_lane(triangle[M:], count)
+            J = room.in_every_lane(triangle[M:], count)
         else:
-            J = _lanes(count, K, D)
+            J = room.lanes(count, K, D)
             kernels.draw_start(
                 J, streams, N, math.sqrt(system.start_variance / N), self._work.spare
             )
         self._students = kernels.Students(
             J=J,
-            heads=_in_every_lane(start.heads, count),
-            bias=_in_every_lane(start.bias[:K], count),
+            heads=room.in_every_lane(start.heads, count),
+            bias=room.in_every_lane(start.bias[:K], count),
             starting_lengths=np.einsum("bicl,bicl->bil", J, J, order="C"),
             beta=self.beta.reshape(count, LANES),
             streams=streams,
@@ -139,20 +97,28 @@ def _most_blocks(system: System) -> int:
 class OverlapsEngine(Engine):
     """Exact. The cost of an example is free of N."""
 
-    scope = scopes.ONLINE.plus("ordering.adaptive")
+    scope = scopes.ONLINE.plus("ordering.adaptive", *scopes.COVARIANCE)
 
     def obstacles(self, plan: Plan) -> list[str]:
+        if isinstance(inputs := plan.system.inputs, CorrelatedInputs):
+            return super().obstacles(plan) + bands.obstacles(plan, inputs)
         return too_few_inputs(plan) + super().obstacles(plan)
 
     def memory(self, plan: Plan) -> float:
-        return 8 * LANES * (_most_blocks(plan.system) + 6) * plan.system.D**2
+        covariance = plan.system.inputs.covariance
+        copies = 1 if covariance is None else 4 * len(covariance.eigenvalues)
+        return 8 * LANES * (_most_blocks(plan.system) + 6) * plan.system.D**2 * copies
 
     def pieces(self, plan: Plan, records: Records, threads: int) -> Iterator[Piece]:
         triangle, blocks = starting_triangle(plan.system), -(-plan.replicas // LANES)
         size = int(np.clip(blocks // (8 * threads), 1, _most_blocks(plan.system)))
 
         def job(first: int, part: Records) -> Job:
-            yield from drive(plan, _Blocks(plan, triangle, first, min(size, blocks - first)), part)
+            count = min(size, blocks - first)
+            if isinstance(inputs := plan.system.inputs, CorrelatedInputs):
+                yield from drive(plan, bands.BandBlocks(plan, inputs, first, count), part)
+            else:
+                yield from drive(plan, _Blocks(plan, triangle, first, count), part)
 
         for first in range(0, blocks, size):
             part = records.of_replicas(first * LANES, size * LANES)

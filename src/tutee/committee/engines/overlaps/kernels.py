@@ -30,7 +30,7 @@ AHEAD = 8
 """Examples that are drawn at once, which hides the latency of the roots and polynomials."""
 
 STREAMS = 3
-_NORMALS, _CHI_SQUARE, _NOISE = range(STREAMS)  # apart, so that drawing ahead changes no number
+NORMALS, CHI_SQUARE, NOISE = range(STREAMS)  # apart, so that drawing ahead changes no number
 
 
 class Students(NamedTuple):
@@ -97,10 +97,10 @@ def _draw(
     normals, z, turns = ahead.normals, ahead.z, ahead.turns
     K, M = turns.shape[1], len(B)
     each = (K + M + 2 + (step.label_noise > 0)) // 2 * 2
-    fill_pairs(streams[_NORMALS], normals, count * each // 2)
+    fill_pairs(streams[NORMALS], normals, count * each // 2)
     for t in range(count):
         x = convert(normals[t * each + M + K], np.float64)
-        square = chi_square(streams[_CHI_SQUARE], float(N - K - M), x)
+        square = chi_square(streams[CHI_SQUARE], float(N - K - M), x)
         r = math.sqrt(square)
         for j in range(K - 1, -1, -1):
             x = convert(normals[t * each + M + j], np.float64)
@@ -122,7 +122,8 @@ def _draw(
 
 
 @helper
-def _examples_in_lanes(flat: Examples) -> Examples:
+def examples_in_lanes(flat: Examples) -> Examples:
+    """View arrays that end in 16 numbers as arrays of lanes."""
     return Examples(
         normals=as_lanes(flat.normals),
         z=as_lanes(flat.z),
@@ -157,7 +158,7 @@ def advance(
         (students, B, places, plugins, chunk, work)
     )
     K, M = students.J.shape[1], len(B)
-    ahead, activity = _examples_in_lanes(work.ahead), activity_in_lanes(work.activity)
+    ahead, activity = examples_in_lanes(work.ahead), activity_in_lanes(work.activity)
     w, lengths, shrinkage = as_lanes(work.w), as_lanes(work.lengths), as_lanes(work.shrinkage)
     C, teacher_bias = as_lanes(work.C), places.start.bias[K:]
     shrinks, per_input = step.beta > 0 or step.decay > 0, 1 / N
@@ -217,7 +218,7 @@ def advance(
                     update_head_and_bias(step, N, output, delta, v, bias)
                 if step.synaptic_noise > 0:
                     spare = as_lanes(work.spare)
-                    triangle.add_noise(J, M, N, step.synaptic_noise / N, streams[_NOISE], spare)
+                    triangle.add_noise(J, M, N, step.synaptic_noise / N, streams[NOISE], spare)
                 for i in range(K if step.spherical else 0):
                     wanted = as_lanes(students.starting_lengths[block])[i]
                     triangle.scale_student(
@@ -244,5 +245,5 @@ def draw_start(J: Array, streams: Streams, N: int, deviation: float, spare: Arra
     """Add N(0, deviation²) to all N weights of every student."""
     M = J.shape[2] - J.shape[1]
     for block in range(len(J)):
-        stream = as_lanes(streams[block, _NOISE])
+        stream = as_lanes(streams[block, NOISE])
         triangle.add_noise(as_lanes(J[block]), M, N, deviation, stream, as_lanes(spare))

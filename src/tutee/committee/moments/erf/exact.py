@@ -1,15 +1,21 @@
 """The equations for erf units, written once and compiled for floats, for lanes and for jets."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from tutee._kernels.compiler import borrowed, kernel, specialised
+from tutee._kernels.compiler import borrowed, kernel
 from tutee._kernels.jets import Taylor, vector_of_any_kind
-from tutee._kernels.lanes import LANES, from_lanes, to_lanes
 from tutee._settings import Array
-from tutee.committee.moments.base import Expansion, Means, Moments, Scatter, square_errors
+from tutee.committee.moments.base import (
+    Expansion,
+    Means,
+    Scatter,
+    square_errors,
+    square_responses,
+    variances,
+)
+from tutee.committee.moments.compiled import CompiledMoments, GenericTerms
 from tutee.committee.moments.erf import averages
 from tutee.committee.moments.erf.scatter import ExactScatter
 from tutee.committee.moments.expansion import sampled_scatter
@@ -51,14 +57,14 @@ def stacked_products(C: Array, s: Array, students: int, noise_variance: float) -
     return Products(*map(np.stack, zip(*found, strict=True)))
 
 
-class ErfMoments(Moments):
+class ErfMoments(CompiledMoments):
     """Exact, at the cost of K²(K + M)²/4 arcsines."""
 
     compiled = True
 
     @cached_property
-    def _on_lanes(self) -> Callable[[Constants, float, Array, Array], None]:
-        return specialised(_set_terms, self.machine.constants(0), 0.0, *np.zeros((2, 1, LANES)))
+    def generic(self) -> GenericTerms:
+        return GenericTerms(self.machine, _set_terms)
 
     def errors(self, points: Point) -> Array:
         errors = square_errors(self.machine, averages.pair_averages(points.C), points.heads)
@@ -74,25 +80,14 @@ class ErfMoments(Moments):
         )
         return Means(self.errors(points), found)
 
+    def responses(self, points: Point, task: int, pull: Array) -> Array:
+        C, K = points.C, self.machine.K
+        both = averages.pair_averages(C, slopes=True)[:, :K]
+        second = -both * C[:, :K] / (1 + variances(C)[:, :K, None])
+        return square_responses(self.machine.tasks.signs(points.heads, task), both, second)
+
     def seconds(self) -> float:
         return 1.5e-9 * unit_quadruples(self.machine)
-
-    def terms(self, constants: Constants, rate: float, states: Array) -> Array:
-        lanes = to_lanes(states)
-        packed = np.zeros((len(lanes), self.size, LANES))
-        for block, terms in zip(lanes, packed, strict=True):
-            self._on_lanes(constants, rate, block, terms)
-        return from_lanes(packed, len(states))
-
-    def evaluator(self, constants: Constants) -> Callable[[float, Array], Array]:
-        size, fill = self.size, specialised(_set_terms, constants, 0.0, np.zeros(1), np.zeros(1))
-
-        def evaluate(rate: float, state: Array) -> Array:
-            packed = np.zeros(size)
-            fill(constants, rate, np.ascontiguousarray(state, float), packed)
-            return packed
-
-        return evaluate
 
 
 class ErfExpansion(Expansion):
@@ -101,12 +96,8 @@ class ErfExpansion(Expansion):
     sampled = False
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._size = machine, ErfMoments(machine).size
+        self._machine, self._generic = machine, GenericTerms(machine, _set_terms)
         self._scatter = ExactScatter(machine)
-
-    @cached_property
-    def _on_jets(self) -> Callable[[Constants, float, Array, Array], None]:
-        return specialised(_set_terms, self._machine.constants(0), 0.0, *np.zeros((2, 1, 3, LANES)))
 
     def along(
         self,
@@ -117,11 +108,7 @@ class ErfExpansion(Expansion):
         *,
         curves: bool = True,
     ) -> Taylor:
-        line, groups = Taylor.line(state, directions), []
-        for first in range(0, directions.shape[1], LANES):
-            groups.append(np.zeros((self._size, len(line), LANES)))
-            self._on_jets(constants, rate, line.jets(first), groups[-1])
-        return Taylor.from_jets(groups, directions.shape[1])
+        return self._generic.along(constants, rate, state, directions)
 
     def scatter(self, constants: Constants, rate: float, state: Array) -> Scatter:
         return self._scatter(constants, rate, state)

@@ -40,7 +40,7 @@ def _with_each_unit(rows: Indices, units: int) -> Indices:
     return np.column_stack([np.repeat(rows, units, axis=0), np.tile(np.arange(units), len(rows))])
 
 
-class _Moments:
+class JointMoments:
     """Joint moments at one state. Here d_i = g′_i e is δ_i without its factor v_i."""
 
     def __init__(self, C: Array, s: Array, students: int, noise_variance: float) -> None:
@@ -127,7 +127,7 @@ class ExactScatter:
         machine, step = self._machine, constants.step
         K, D, point = machine.K, machine.D, machine.layout.unpack(state)
         s = machine.tasks.signs(point.heads, constants.task)
-        moments, gain = _Moments(point.C, s, K, step.label_noise**2), -rate * s[:K]
+        moments, gain = JointMoments(point.C, s, K, step.label_noise**2), -rate * s[:K]
         of_du, of_dd, of_ge = self._maps_for(machine.tasks.head[constants.task])
         of_du, of_dd = of_du * gain.repeat(D), of_dd * np.outer(gain, gain).ravel()
 

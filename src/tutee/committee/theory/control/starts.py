@@ -1,0 +1,54 @@
+"""Starts for which the limit N → ∞ misleads, and states that stand for finite networks instead."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from tutee._settings import Array
+from tutee.committee.banded_system import BandedSystem
+from tutee.committee.moments.points import symmetric_root
+from tutee.committee.system import System
+from tutee.committee.theory.symmetry import ties
+
+
+def needs_fluctuations(system: System) -> str | None:
+    """Name the kind of start, if it has a symmetry that only a finite N can break."""
+    if system.start_variance is not None:
+        return "random"
+    K, first = system.K, np.flatnonzero(system.tasks.teacher_outputs[0])
+    tied = ties(system).copies[system.layout.R].reshape(K, -1)[:, first]
+    leaders = np.arange(K) if system.twins is None else np.unique(system.twins.leader)
+    alike = len(np.unique(tied[leaders], axis=0)) < len(leaders)
+    undecided = len(leaders) > 1 and np.unique(tied, axis=1).shape[1] < len(first)
+    return "symmetric" if alike or undecided or _stays_orthogonal(system) else None
+
+
+def _stays_orthogonal(system: System) -> bool:
+    """Tell whether R = 0 and nothing moves it, as for even units."""
+    in_R = system.layout.entry < system.layout.R.stop
+    if system.start[in_R].any():
+        return False
+    constants = system.constants(0)
+    drift = system.moments.terms(constants, 1.0, system.start[None])[: system.P, 0]
+    return bool(abs(drift[in_R]).max() < 1e-10 < abs(drift).max() + system.step.spherical)
+
+
+def jittered(system: System, n_inputs: int, count: int) -> Array:
+    """Return starting states in which each R_in has the variance Q_ii T_nn/N of a random student.
+
+    The students are moved along the teachers, so that weights can have every one of these states.
+    Each of the first 16, 32, … is a balanced set of Sobol points.
+    """
+    from scipy.stats import qmc  # slow to import
+
+    K, M, C = system.K, system.M, system.overlaps
+    normals = ndtri(qmc.Sobol(K * M, seed=0).random(count) + 2.0**-31).reshape(count, K, M)
+    lengths = np.maximum(C.diagonal()[:K], system.step.synaptic_noise**2)
+    per_teacher = np.linalg.pinv(symmetric_root(C[K:, K:]), rcond=1e-6, hermitian=True)
+    moves = np.tile(np.eye(K + M), (count, 1, 1, 1))
+    moves[:, 0, :K, K:] = np.sqrt(lengths / n_inputs)[:, None] * normals @ per_teacher
+    layout = system.layout
+    bands = system.layout.bands.overlaps if isinstance(system, BandedSystem) else C[None]
+    states = np.tile(system.start, (count, 1))
+    moved = moves @ bands @ moves.mT
+    states[:, layout.overlaps] = moved[..., layout.rows, layout.columns].reshape(count, -1)
+    return system.twinned(states)

@@ -1,0 +1,208 @@
+"""How quickly a student that is close to its teacher converges, and above which η it cannot.
+
+Near J = B the error signal is linear in the displacements. With s_i = v_i g′(u_i) and H = ⟨s sᵀ⟩,
+the Gram matrix X^l of their parts *outside* the teachers' span, in band l, obeys
+
+    dX^l/dα = −ηλ_l (H X^l + X^l H) + η² λ_l φ_l ⟨s sᵀ · sᵀ (Σ λ_m X^m) s⟩.
+
+Its slowest rate is ν(η), and ν = 0 at the critical rate. *Inside* the span the displacements, with
+any trained heads and biases, follow the mean gradient alone, at the least rate μ. The error is
+quadratic in those, so it decays at min(2μ, ν). Modes that do not change the error are left out.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+from tutee._settings import Array
+from tutee.committee.banded_system import BandedSystem
+from tutee.committee.moments.choice import is_erf
+from tutee.committee.moments.points import Draw, sobol, symmetric_root
+from tutee.committee.parts.bands import Bands
+from tutee.committee.system import System
+
+MOST_UNITS = 48
+"""The averages of four slopes take the fourth power of this."""
+
+_NEUTRAL = 1e-12  # of the largest eigenvalue
+_FEW_UNITS = 16  # for a warning that nobody has asked for
+
+
+class Averages(NamedTuple):
+    """At the solution, where the fields are u = b + T^½ ζ, for standard normal ζ."""
+
+    pairs: Array
+    """H."""
+    quadruples: Array
+    """⟨s_i s_k s_j s_l⟩, as a matrix between the pairs (i, k) and (j, l)."""
+    gradients: Array
+    """The mean outer product of the output's derivatives: s_i ζ_n, and then g_i and s_i."""
+
+
+def mismatch(system: System) -> str | None:
+    """Name what, if anything, keeps a student from becoming equal to its teacher."""
+    layout, K = system.layout, system.K
+    if system.task_count > 1:
+        return "switch brings in another teacher"
+    if not system.square_loss:
+        return "loss is not the square one"
+    if K != system.M:
+        return f"the student has {K} hidden units and the teacher {system.M}"
+    if system.student is not system.teacher:
+        return "teacher_activation differs from activation"
+    flips = system.flips(layout.start.heads)
+    outputs = np.append(layout.start.heads[0], system.tasks.teacher_outputs[0])
+    fixed = {
+        "student_output": None if layout.trains_heads else flips * outputs,
+        "student_bias": None if layout.trains_biases else flips * layout.start.bias,
+        "the lengths on the sphere": system.overlaps.diagonal() if system.step.spherical else None,
+    }
+    columns = [np.zeros(2 * K)]
+    for name, values in fixed.items():
+        columns += [] if values is None else [values.round(9)]
+        students, teachers = (sorted(half.tolist()) for half in np.split(np.transpose(columns), 2))
+        if students != teachers:
+            return f"the teacher's units differ from the student's in {name}, which stays fixed"
+    return None
+
+
+def _erf_averages(T: Array, v: Array) -> Averages:
+    """A product of n slopes has the mean (2/π)^(n/2)/√det(I + T) over its units."""
+    K, root = len(T), symmetric_root(T)
+
+    def slopes(units: Array) -> Array:
+        within, count = T[units[..., None], units[..., None, :]], units.shape[-1]
+        mean = (2 / np.pi) ** (count / 2) / np.sqrt(np.linalg.det(np.eye(count) + within))
+        return mean * v[units].prod(axis=-1)
+
+    pairs = np.indices((K, K)).reshape(2, -1).T
+    H = slopes(pairs).reshape(K, K)
+    quadruples = [slopes(np.hstack([np.broadcast_to(pair, pairs.shape), pairs])) for pair in pairs]
+    own = root[:, :, None] * root[:, None]  # two slopes tilt ζ's precision by these
+    inside = H[..., None, None] * np.linalg.inv(np.eye(K) + own[:, None] + own)
+    gradients = np.pad(inside.transpose(0, 2, 1, 3).reshape(K * K, -1), (0, 2 * K))
+    return Averages(H, np.array(quadruples), gradients)
+
+
+def _sampled_averages(system: System, T: Array, v: Array, draw: Draw) -> Averages:
+    K, rule = len(T), sobol(len(T), draw)
+    g, slope = system.teacher.evaluate(
+        symmetric_root(T) @ rule.z + system.layout.start.bias[K:, None]
+    )
+    s, sums = v[:, None] * slope, Averages(*(np.zeros((n, n)) for n in (K, K * K, K * (K + 2))))
+    for part in np.array_split(np.arange(draw.points), 1 + draw.points * K * K // 2**21):
+        here, count = s[:, part], len(part)
+        squares, inside = (here[:, None] * x for x in (here, rule.z[:, part]))
+        gradients = np.vstack([inside.reshape(-1, count), g[:, part], here])
+        for total, values in zip(sums, (here, squares.reshape(-1, count), gradients), strict=True):
+            total += (values * rule.weights[part]) @ values.T
+    return sums
+
+
+def is_exact(system: System) -> bool:
+    """Tell whether the averages have closed forms."""
+    return is_erf(system) and not system.layout.trains_heads
+
+
+@dataclass
+class Solution:
+    """A system for which there is no `mismatch`, at J = B. `draw` serves unless `is_exact`."""
+
+    system: System
+    draw: Draw
+
+    @cached_property
+    def _averages(self) -> Averages:
+        system, K = self.system, self.system.K
+        T, v = system.layout.start.C[K:, K:], system.tasks.teacher_outputs[0]
+        return (
+            _erf_averages(T, v) if is_exact(system) else _sampled_averages(system, T, v, self.draw)
+        )
+
+    @cached_property
+    def _outside(self) -> tuple[Array, Array]:
+        """The two terms of X's equation, in H's eigenbasis. The first is then diagonal."""
+        values, axes = np.linalg.eigh(self._averages.pairs)
+        axes, values = (x[..., values > _NEUTRAL * values[-1]] for x in (axes, values))
+        a, b = np.triu_indices(len(values))
+        basis = (axes[:, None, a] * axes[:, b] * np.where(a == b, 1, 2**0.5)).reshape(-1, len(a))
+        return values[a] + values[b], basis.T @ self._averages.quadruples @ basis
+
+    @cached_property
+    def critical_rate(self) -> float:
+        """The η at which ν = 0. Of the bands, only their mean eigenvalue matters."""
+        if not self._averages.pairs.any():
+            return np.inf
+        shrinking, noise = self._outside
+        largest = np.linalg.eigvalsh(noise / np.sqrt(np.outer(shrinking, shrinking)))[-1]
+        return float(1 / largest / self.system.mean_eigenvalue)
+
+    @cached_property
+    def _bands(self) -> Bands:
+        if isinstance(self.system, BandedSystem):
+            return self.system.spread.exact()
+        return Bands(np.ones(1), np.ones(1), self.system.overlaps[None])
+
+    @cached_property
+    def _inside(self) -> tuple[Array, Array, int]:
+        """The Hessian inside the span; the rates of heads and biases; and its neutral modes."""
+        system, bands, K = self.system, self._bands, self.system.K
+        teachers = np.hstack([symmetric_root(C[K:, K:]) for C in bands.overlaps])  # [unit, basis]
+        deviations, width = np.sqrt(bands.eigenvalues).repeat(K), teachers.shape[1]
+        left, _, right = np.linalg.svd(teachers * deviations, full_matrices=False)
+        seen = (
+            right.T @ left.T
+        )  # from ζ to the whitened basis; the rest of that is independent of u
+        whole = linalg.block_diag(np.kron(np.eye(K), deviations[:, None] * seen), np.eye(2 * K))
+        hessian = whole @ self._averages.gradients @ whole.T
+        unseen = np.outer(deviations, deviations) * (np.eye(width) - seen @ seen.T)
+        hessian[: K * width, : K * width] += np.kron(self._averages.pairs, unseen)
+        if system.step.spherical:
+            across = (np.eye(width) - np.outer(row, row) / (row @ row) for row in teachers)
+            tangent = linalg.block_diag(*across, np.eye(2 * K))
+            hessian = tangent @ hessian @ tangent
+        others = np.repeat([system.step.output_rate, system.step.bias_rate], K)
+        trained = np.append(np.ones(K * width), others) > 0
+        hessian = hessian[np.ix_(trained, trained)]
+        values = np.linalg.eigvalsh(hessian)
+        return hessian, others[others > 0], int(np.sum(values <= _NEUTRAL * values[-1]))
+
+    def error_decay(self, rate: float) -> float:
+        """Return min(2μ, ν)."""
+        (shrinking, noise), (hessian, others, neutral) = self._outside, self._inside
+        values, fractions = (x[self._bands.eigenvalues > 0] for x in self._bands[:2])
+        coupling = np.outer(*[values * np.sqrt(fractions)] * 2)  # for X^l/√φ_l it is symmetric
+        outside = rate * np.diag(np.kron(values, shrinking)) - rate**2 * np.kron(coupling, noise)
+        roots = np.sqrt(np.append(np.full(len(hessian) - len(others), rate), others))
+        inside = np.linalg.eigvalsh(hessian * np.outer(roots, roots))[neutral]
+        return float(min(2 * inside, np.linalg.eigvalsh(outside)[0]))
+
+    def best_rate(self) -> float:
+        """Return the η at which the error decays fastest. Both rates are concave in η."""
+        bounds, options = (0, self.critical_rate), {"xatol": 1e-9 * self.critical_rate}
+        return optimize.minimize_scalar(
+            lambda rate: -self.error_decay(rate), bounds=bounds, options=options
+        ).x
+
+
+def too_fast(system: System, alpha: float) -> list[str]:
+    """Return a warning if the rate at some time is steady, and above the critical one."""
+    stage, step, K = system.timeline.stage_at(alpha), system.step, system.K
+    if not (stage.steady and step.squares) or step.decay or step.beta or K != system.M:
+        return []
+    fields = np.outer(np.sqrt(system.layout.start.C.diagonal()[K:]), np.linspace(-5, 5, 41))
+    steepest = (system.teacher.evaluate(fields + system.layout.start.bias[K:, None])[1] ** 2).max(1)
+    speed = system.mean_eigenvalue * system.tasks.teacher_outputs[stage.task] ** 2 @ steepest
+    if stage.first_rate * speed <= 2 or K > _FEW_UNITS or mismatch(system):  # 2/speed is safe
+        return []
+    if not np.isfinite(speed) or stage.first_rate <= (
+        limit := Solution(system, Draw(2**14)).critical_rate
+    ):
+        return []
+    return [
+        f"The student cannot converge to its teacher: learning_rate = {stage.first_rate:.4g} is "
+        f"above the critical rate, {limit:.{4 if is_exact(system) else 3}g}. Lower it."
+    ]
