@@ -1,18 +1,16 @@
-"""Progress of long computations, on standard error. Short ones show nothing."""
+"""Progress of long computations. Short ones show nothing."""
 
 import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Self, TypeVar
 
-from rich import progress
-
-from tutee._console import Console, tell
+from tutee._console import tell
+from tutee._meters import Meter, open_meter
 
 Item = TypeVar("Item")
 
 _QUIET_SECONDS = 2.0
-_LOG_SECONDS = 10.0
 _ANNOUNCED_SECONDS = 60.0
 
 _OUTERMOST: ContextVar["Progress | None"] = ContextVar("progress", default=None)
@@ -28,7 +26,7 @@ class Progress:
     def __init__(self, label: str, total: float | None, *, shown: bool = True) -> None:
         self._label, self._total, self._shown = label, total, shown and total != 0
         self._due = time.monotonic() + _QUIET_SECONDS
-        self._bar: progress.Progress | None = None
+        self._meter: Meter | None = None
         self._outer: Progress | None = None
         self._done = self._next_step = 0.0
 
@@ -39,8 +37,8 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         _OUTERMOST.set(self._outer)
-        if self._bar is not None:
-            self._bar.stop()
+        if self._meter is not None:
+            self._meter.close()
 
     def update(self, done: float, *, next_step: float = 0) -> None:
         """Report how much of the total is done, and how much the inner work to come is worth."""
@@ -62,22 +60,12 @@ class Progress:
 
     def announce(self, seconds: float, remedy: str) -> None:
         """Say now that the work will take about so long, if that is minutes."""
-        if self._shown and seconds >= _ANNOUNCED_SECONDS:
+        if self._shown and (self._outer or self)._shown and seconds >= _ANNOUNCED_SECONDS:
             amount = f"{seconds / 3600:.0f} h" if seconds > 7200 else f"{seconds / 60:.0f} min"
             tell(f"{self._label}: this will take roughly {amount}. {remedy}")
 
     def _show(self, done: float) -> None:
-        if self._bar is not None:
-            self._bar.update(self._bar.task_ids[0], completed=done)
-        elif self._shown and time.monotonic() >= self._due:
-            console = Console(stderr=True)
-            if console.is_terminal or console.is_jupyter:
-                self._bar = progress.Progress(  # a redirection would outlive overlapping bars
-                    console=console, transient=True, redirect_stdout=False, redirect_stderr=False
-                )
-                self._bar.add_task(self._label, total=self._total, completed=int(done))
-                self._bar.start()
-            else:
-                state = f"{min(done / self._total, 1):.0%}" if self._total else "still working"
-                console.print(f"{self._label}: {state}")
-                self._due = time.monotonic() + _LOG_SECONDS
+        if self._shown and time.monotonic() >= self._due:
+            self._meter = self._meter or open_meter(self._label)
+            self._meter.show(min(done / self._total, 1) if self._total else None)
+            self._due = time.monotonic() + self._meter.pause

@@ -21,6 +21,7 @@ from pydantic import (
     ValidationError,
 )
 
+from tutee._display import as_call
 from tutee._errors import InputError, brief, suggest
 from tutee._labels import Axes, matched
 
@@ -77,10 +78,12 @@ class Settings(BaseModel):
         """
         return {key: getattr(self, key) for key in self.model_fields_set}
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, nested: Arguments | None = None, /, **changes: Any) -> Self:
         """Return a checked copy with some arguments changed.
 
         Args:
+            nested: new values by the dotted keys of a sweep, such as ``{"rule.gamma3": 0.1}``.
+                A number picks from a list, counting from 0: "switch.1.alpha".
             **changes: new values, by the names of the class's arguments.
 
         Returns:
@@ -90,8 +93,23 @@ class Settings(BaseModel):
             >>> from tutee import plasticity
             >>> plasticity.Rule(gamma1=0.1).replace(gamma2=1).gamma2
             1.0
+            >>> from tutee import committee
+            >>> start = committee.RandomStart(students=2, variance=1)
+            >>> model = committee.Model(start=start, T=[[1]], learning_rate=1)
+            >>> model.replace({"start.students": 3}).start
+            RandomStart(students=3, variance=1)
         """
-        return type(self)(**arguments_of(self) | changes)
+        if nested is not None:
+            if not isinstance(nested, Mapping) or not all(isinstance(key, str) for key in nested):
+                raise InputError(
+                    "replace takes its changes by name, or a dictionary such as "
+                    f'{{"rule.gamma3": 0.1}}, not {brief(nested)}.'
+                )
+            changes = {**nested, **changes}
+        arguments = arguments_of(self)
+        for key in sorted(changes, key=lambda key: key.count(".")):  # a whole before its parts
+            arguments = with_key(arguments, key, changes[key])
+        return type(self)(**arguments)
 
     # pydantic's own ways of making settings would skip every check.
 
@@ -113,6 +131,11 @@ class Settings(BaseModel):
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
+
+    def __repr__(self) -> str:
+        return as_call(type(self).__name__, {k: v for k, v in self if k in self.model_fields_set})
+
+    __str__ = __repr__
 
     def _fill(self, key: str, value: Any) -> None:
         """From a validator, set a default that depends on other fields."""
@@ -151,6 +174,42 @@ def checked(kind: type[SomeSettings], /, **values: object) -> SomeSettings:
 def arguments_of(settings: Settings) -> dict[str, Any]:
     """Return the arguments that would make these settings again, with any labels they had."""
     return settings.given() | settings._labelled
+
+
+def is_variant(value: object) -> bool:
+    """Tell whether these are settings of a class from outside tutee, which no table can name."""
+    return isinstance(value, Settings) and type(value).__module__.partition(".")[0] != "tutee"
+
+
+def with_key(table: Any, key: str, value: Any, path: str = "") -> Any:
+    """Return a copy of a table, of settings or of a list, with a dotted key set.
+
+    `path` is the part of the whole key that led here, with its last dot.
+    """
+    first, _, rest = key.partition(".")
+    table = table.tolist() if isinstance(table, np.ndarray) else table
+    listed = isinstance(table, list | tuple)
+    if first.isdecimal() and path:
+        entries = list(table) if listed else [table] * (table is not None)
+        if (place := int(first)) >= len(entries):
+            raise InputError(
+                f'"{path}{key}" counts from 0, and {path[:-1]} has {len(entries)} entries.'
+            )
+        entries[place] = with_key(entries[place], rest, value, f"{path}{first}.") if rest else value
+        return entries if listed else entries[0]
+    if listed and table and all(isinstance(entry, Mapping | Settings) for entry in table):
+        if len(table) > 1:
+            raise InputError(
+                f"{path[:-1]} is a list of {len(table)} tables. Say which one, counting "
+                f'from 0: "{path}0.{key}".'
+            )
+        return [with_key(table[0], key, value, path)]
+    if is_variant(table):  # as a table, it would be taken for a built-in kind
+        return type(table)(**with_key(arguments_of(table), key, value, path))
+    table = arguments_of(table) if isinstance(table, Settings) else table
+    table = dict(table) if isinstance(table, Mapping) else {}
+    inner = with_key(table.get(first), rest, value, f"{path}{first}.") if rest else value
+    return table | {first: inner}
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -13,6 +13,7 @@ import tutee
 from tutee import InputError, TuteeWarning, committee, plasticity
 from tutee._ensembles import join, reduced
 from tutee.committee.theory import limit
+from tutee._settings import with_key
 from tutee.experiments import grid, points
 from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
@@ -299,13 +300,13 @@ def test_points_without_an_escape_or_without_runs_stack_and_draw():
 
 def test_a_number_in_a_dotted_key_picks_one_of_a_list_of_tables():
     model = {"switch": [{"alpha": 1}, {"alpha": 2, "overlaps": [[0]]}]}
-    changed = grid._with(model, "switch.1.alpha", 3)
+    changed = with_key(model, "switch.1.alpha", 3)
     assert changed == {"switch": [{"alpha": 1}, {"alpha": 3, "overlaps": [[0]]}]} != model
-    assert grid._with({"switch": {"alpha": 1}}, "switch.0.alpha", 3) == {"switch": {"alpha": 3}}
+    assert with_key({"switch": {"alpha": 1}}, "switch.0.alpha", 3) == {"switch": {"alpha": 3}}
     assert float in grid._types(committee.Model, "switch.1.alpha")
     for key, message in (("switch.alpha", '"switch.0.alpha"'), ("switch.2.alpha", "has 2 entries")):
         with pytest.raises(InputError, match=message):
-            grid._with(model, key, 3)
+            with_key(model, key, 3)
 
 
 def test_a_list_of_settings_enters_a_key_without_its_defaults():

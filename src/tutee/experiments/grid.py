@@ -17,7 +17,7 @@ import pandas as pd
 from tutee._errors import InputError, brief, printable, suggest
 from tutee._progress import Progress
 from tutee._ranges import Range
-from tutee._settings import Settings, arguments_of
+from tutee._settings import Settings, is_variant, with_key
 from tutee.experiments.families import NAMES, family
 from tutee.experiments.file import Document, Experiment, within
 
@@ -50,17 +50,12 @@ class Axis:
         return text if len(text) <= 200 else text[:199] + "…"
 
 
-def _is_variant(value: object) -> bool:
-    """Tell whether these are settings of a class from outside tutee, which no table can name."""
-    return isinstance(value, Settings) and type(value).__module__.partition(".")[0] != "tutee"
-
-
 def _as_text(value: Any) -> str:
     def plain(part: Any) -> Any:
         if isinstance(part, Settings):
             given = part.model_dump(mode="json", exclude_unset=True)
             kind = f"{type(part).__module__}.{type(part).__qualname__}"
-            return {"$kind": kind} | given if _is_variant(part) else given
+            return {"$kind": kind} | given if is_variant(part) else given
         if isinstance(part, pd.DataFrame):  # its text is abridged
             return f"table {hashlib.sha256(part.to_csv().encode()).hexdigest()[:16]}"
         if isinstance(part, FunctionType):  # its address would differ in every process
@@ -147,13 +142,14 @@ class Grid:
         tables = {"model": self.document.model, "run": {"seed": seed} | self.document.run}
         for axis, position in zip(self.axes, index, strict=True):
             home = self._home(axis.key)
-            tables[home] = _with(tables[home], axis.key, axis.values[position])
+            with within("[sweep]"):
+                tables[home] = with_key(tables[home], axis.key, axis.values[position])
         point = replace(self.document, model=tables["model"], run=tables["run"])
         experiment = point.experiment(known_size=self._sizes.get(index))
         self._sizes[index] = experiment.size
         return experiment
 
-    def check(self) -> tuple[dict[Index, str], float]:
+    def check(self, *, progress: bool = True) -> tuple[dict[Index, str], float]:
         """Return why some points cannot be run, and the bytes of the largest result.
 
         Such a point only fails, as when N is too small for one of several K. But a value with
@@ -161,7 +157,7 @@ class Grid:
         """
         reasons, largest = {}, 0.0
         failures, total = [[0] * size for size in self.shape], math.prod(self.shape)
-        with Progress("checking the points", total) as bar:
+        with Progress("checking the points", total, shown=progress) as bar:
             for index in bar.track(self.indices()):
                 try:
                     largest = max(largest, self.experiment(index, 0).size)
@@ -211,33 +207,3 @@ def _types(schema: Any, key: str) -> list[Any]:
         fields = (each.model_fields for each in types if hasattr(each, "model_fields"))
         types = [leaf for each in fields if name in each for leaf in leaves(each[name].annotation)]
     return types
-
-
-def _with(table: Any, key: str, value: Any, path: str = "") -> Any:
-    """Return a copy of a table, of settings or of a list of these, with a dotted key set.
-
-    `path` is the part of the whole key that led here, with its last dot.
-    """
-    first, _, rest = key.partition(".")
-    listed = isinstance(table, list | tuple)
-    if first.isdecimal():
-        entries = list(table) if listed else [table] * (table is not None)
-        if (place := int(first)) >= len(entries):
-            raise InputError(
-                f'[sweep] "{path}{key}" counts from 0, and {path[:-1]} has {len(entries)} entries.'
-            )
-        entries[place] = _with(entries[place], rest, value, f"{path}{first}.") if rest else value
-        return entries if listed else entries[0]
-    if listed and table and all(isinstance(entry, Mapping | Settings) for entry in table):
-        if len(table) > 1:
-            raise InputError(
-                f"[sweep] {path[:-1]} is a list of {len(table)} tables. Say which one, counting "
-                f'from 0: "{path}0.{key}".'
-            )
-        return [_with(table[0], key, value, path)]
-    if _is_variant(table):  # as a table, it would be taken for a built-in kind
-        return type(table)(**_with(arguments_of(table), key, value, path))
-    table = arguments_of(table) if isinstance(table, Settings) else table
-    table = dict(table) if isinstance(table, Mapping) else {}
-    inner = _with(table.get(first), rest, value, f"{path}{first}.") if rest else value
-    return table | {first: inner}

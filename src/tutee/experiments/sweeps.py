@@ -31,6 +31,7 @@ def sweep(
     *,
     out: str | PathLike[str] | None = None,
     scheduler: Any = None,
+    progress: bool = True,
     **run: Any,
 ) -> xr.DataTree:
     """Predict and simulate a model of either family at every combination of some settings.
@@ -42,6 +43,7 @@ def sweep(
         out: a folder for finished points and ``result.nc``. Another call then computes only what
             is missing.
         scheduler: the address of a Dask scheduler, a cluster or a client.
+        progress: whether long work shows a bar.
         **run: the table ``[run]``, such as `alpha` or `cycles`, `replicas` and `seed`.
 
     Returns:
@@ -65,7 +67,7 @@ def sweep(
     document = Document(name, arguments_of(model), {}, dict(over), model_class=type(model))
     document = document.overridden(**run)
     folder = None if out is None else store.user_path(out)
-    result = run_sweep(document, folder, scheduler)
+    result = run_sweep(document, folder, scheduler, progress=progress)
     if folder is not None:
         store.write(folder, result)
     points = result.groups["sweep"]
@@ -77,10 +79,12 @@ def sweep(
     return result.tree()
 
 
-def run_sweep(document: Document, folder: Path | None, scheduler: Any) -> store.Result:
+def run_sweep(
+    document: Document, folder: Path | None, scheduler: Any, *, progress: bool = True
+) -> store.Result:
     """Check every point, then compute those that the folder does not hold."""
     grid = Grid(document)
-    reasons, largest = grid.check()
+    reasons, largest = grid.check(progress=progress)
     total = int(np.prod(grid.shape))
     remedy = "Use fewer points or recording times, or set reduce = true."
     require_memory(_COPIES * total * largest, f"The result of {total} points", remedy)
@@ -92,10 +96,10 @@ def run_sweep(document: Document, folder: Path | None, scheduler: Any) -> store.
             seed = shelf.seed() if shelf else draw_seed()
         runnable = [index for index in grid.indices() if index not in reasons]
         work = Work(grid, seed, shelf)
-        with Progress("looking for stored points", len(runnable)) as bar:
+        with Progress("looking for stored points", len(runnable), shown=progress) as bar:
             for index in bar.track(runnable):
                 work.add(index)
-        with Progress("sweep", len(work.missing)) as bar:
+        with Progress("sweep", len(work.missing), shown=progress) as bar:
             experiments, count = work.experiments(), len(work.missing)
             finished = (
                 _here(experiments)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tutee._display import as_call
 from tutee._results import require_memory
 from tutee._settings import Array, Settings, Whole, checked
 from tutee.plasticity.analysis.user_networks import Point
@@ -23,6 +24,9 @@ class Expanded(NamedTuple):
     weights: list[Array]
     inputs: Array
     targets: Array
+
+    def __repr__(self) -> str:
+        return as_call("Expanded", self._asdict())
 
 
 class _Expansion(Settings):

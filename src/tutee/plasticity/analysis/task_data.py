@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tutee._display import as_call
 from tutee._errors import InputError
 from tutee._results import require_memory
 from tutee._settings import Array, Settings, Whole
@@ -23,6 +24,9 @@ class TaskData(NamedTuple):
     """The teacher's weights, at its own size."""
     readout: Array | None
     """D under the projected error, for `diagnose`; None if the outputs are not lifted."""
+
+    def __repr__(self) -> str:
+        return as_call("TaskData", {k: v for k, v in self._asdict().items() if v is not None})
 
 
 class _Choice(Settings):

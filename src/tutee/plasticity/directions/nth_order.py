@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # its optimize is slow to import, and so loads on first use
 
+from tutee._display import as_call
 from tutee._settings import Array
 from tutee.plasticity.directions.second_order import second_order
 from tutee.plasticity.networks.base import Landscape
@@ -21,6 +22,9 @@ class NthOrder(NamedTuple):
     direction: Array
     change: float
     """That sum: the change in F that the polynomial predicts for the step s x."""
+
+    def __repr__(self) -> str:
+        return as_call("NthOrder", self._asdict())
 
 
 def nth_order(here: Landscape, step: float, order: int) -> NthOrder:

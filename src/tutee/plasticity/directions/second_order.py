@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # its optimize is slow to import, and so loads on first use
 
+from tutee._display import as_call
 from tutee._settings import Array
 from tutee.plasticity.networks.vectors import unit
 
@@ -27,6 +28,9 @@ class SecondOrder(NamedTuple):
     """μ, which may be negative."""
     curvature: float
     """xᵀHx, at most the curvature along the gradient."""
+
+    def __repr__(self) -> str:
+        return as_call("SecondOrder", self._asdict())
 
 
 def second_order(product: Callable[[Array], Array], gradient: Array, step: float) -> SecondOrder:
