@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import xarray as xr
 from pydantic import Field
 from scipy.special import ndtr, stdtrit
 
+from tutee._display import as_call
 from tutee._ensembles import moments
 from tutee._errors import InputError
 from tutee._settings import Arguments, Array, Count, Flags, Positive, Settings, Whole
@@ -54,6 +56,15 @@ class Optimum:
 
     def __str__(self) -> str:
         return self.statement
+
+    def __repr__(self) -> str:
+        names = ("synapses", "interval", "layers") if self.found else ("found", "look")
+        doubts = {"caveats": self.caveats} if self.caveats else {}
+        return as_call("Optimum", {name: getattr(self, name) for name in names} | doubts)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook shows the answer in words."""
+        printer.text(textwrap.fill(self.statement, 100))
 
 
 class _Request(Settings):
