@@ -1,12 +1,11 @@
-"""What the commands leave behind: the result, the figure, the report and the printed summary."""
+"""What the commands leave behind: the result, its summaries, the figure and the report."""
 
-import io
 import json
 import warnings
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import rich.table
@@ -16,13 +15,20 @@ from rich import box
 from tutee._console import Console
 from tutee._errors import printable
 from tutee.experiments import store, summaries
-from tutee.experiments.families import Table
-from tutee.plots import sweeps
+from tutee.experiments.families import PAPERS, Table
+from tutee.experiments.tidy import summary_csv
+from tutee.plots import style, sweeps
 from tutee.plots.report import Report
-from tutee.plots.style import add_title, save
 from tutee.published.catalogue import published
 
 _MOST_PRINTED, _MOST_REPORTED = 12, 1000  # warnings
+
+
+class _Picture(NamedTuple):
+    files: dict[str, bytes]
+    untitled: bytes
+    """The PNG for the report, which has the title as its heading."""
+    caption: str
 
 
 def deliver(folder: Path, result: store.Result, *, pdf: bool) -> None:
@@ -40,7 +46,7 @@ def deliver(folder: Path, result: store.Result, *, pdf: bool) -> None:
 def present(
     folder: Path, result: store.Result, *, pdf: bool, written: tuple[Path, ...] = ()
 ) -> None:
-    """Print the summary, draw the figure and write the report."""
+    """Print the summary, and write it with the figure and the report."""
     ours = store.identity(folder)
     claims = json.loads(result.attrs.get("claims", "[]"))
     tables, notes = [] if claims else summaries.tables(result), summaries.warnings(result)
@@ -49,42 +55,38 @@ def present(
         console.width = 200  # a file has no edge at which to fold a table
     _print(console, result, claims, tables, notes)
 
-    files = _images(result, pdf=pdf or (folder / store.PDF).exists())
-    files[store.REPORT] = _report(result, files[store.PNG], claims, tables, notes).encode()
-    for name, contents in files.items():
-        if store.identity(folder) != ours:
-            console.print("Another run has since stored its result here, and will draw that.")
-            break
-        with store.replacing(folder / name) as scratch:
-            scratch.write_bytes(contents)
-        written += (folder / name,)
-    paths = printable(", ".join(map(str, written)))
+    picture = _picture(result, pdf=pdf or (folder / store.PDF).exists())
+    files = {store.SUMMARY: summary_csv(result.groups), **picture.files}
+    files[store.REPORT] = _report(result, picture, claims, tables, notes).encode()
+    added = store.write_beside(folder, ours, files)
+    if len(added) < len(files):
+        console.print("Another run has since stored its result here, and will draw that.")
+    paths = printable(", ".join(map(str, [*written, *added])))
     console.print(f"Seed {result.attrs['seed']}. Wrote {paths}", soft_wrap=True)
 
 
-def _images(result: store.Result, *, pdf: bool) -> dict[str, bytes]:
-    """Return the figure's files by name, drawn alike whatever the user's matplotlibrc says."""
-    images = {}
+def _picture(result: store.Result, *, pdf: bool) -> _Picture:
+    """Draw the figure, alike whatever the user's matplotlibrc says."""
     with matplotlib.style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the report has the title
         figure = _draw(result)
-        for name in (store.PNG, store.PDF) if pdf else (store.PNG,):
-            save(figure, stream := io.BytesIO(), name.rpartition(".")[2])
-            images[name] = stream.getvalue()
-    return images
+        title = style.add_title(figure, result.attrs["title"])
+        files = {store.PNG: style.saved(figure, "png")}
+        untitled = files[store.PNG] if title is None else style.png_below(title)
+        if pdf:
+            files[store.PDF] = style.saved(figure, "pdf")
+    name = result.attrs.get("published")
+    return _Picture(files, untitled, published(name).caption if name else style.caption_of(figure))
 
 
 def _draw(result: store.Result) -> Figure:
     if "sweep" in result.groups:
-        figure = sweeps.figure(result.groups.get("outcome"), summaries.answers(result))
-    elif name := result.attrs.get("published"):
-        figure = published(name).draw(result.groups)
-    else:
-        plots = import_module(f"tutee.plots.{result.attrs['family']}")
-        others = dict(result.groups)
-        figure = plots.figure(others.pop("theory", None), others.pop("simulation", None), **others)
-    add_title(figure, result.attrs["title"])
-    return figure
+        return sweeps.figure(result.groups.get("outcome"), summaries.answers(result))
+    if name := result.attrs.get("published"):
+        return published(name).draw(result.groups)
+    plots = import_module(f"tutee.plots.{result.attrs['family']}")
+    others = dict(result.groups)
+    return plots.figure(others.pop("theory", None), others.pop("simulation", None), **others)
 
 
 def _first(notes: list[str], count: int, where: str) -> list[str]:
@@ -95,8 +97,8 @@ def _first(notes: list[str], count: int, where: str) -> list[str]:
 def _print(
     console: Console, result: store.Result, claims: Any, tables: list[Table], notes: list[str]
 ) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(text, style=style, soft_wrap=True)
+    def say(text: str, look: str = "") -> None:
+        console.print(text, style=look, soft_wrap=True)
 
     if title := result.attrs["title"]:
         say(title, "bold")
@@ -120,7 +122,7 @@ def _print(
 
 
 def _report(
-    result: store.Result, png: bytes, claims: Any, tables: list[Table], notes: list[str]
+    result: store.Result, picture: _Picture, claims: Any, tables: list[Table], notes: list[str]
 ) -> str:
     attrs = result.attrs
     report = Report(attrs["title"] or f"A {attrs['family']} experiment")
@@ -128,7 +130,8 @@ def _report(
         report.paragraph(tally)
     if headline := summaries.headline(result):
         report.lead(headline)
-    report.image(png)
+    cite = f"To cite: tutee {attrs['tutee_version']}, and for the model {PAPERS[attrs['family']]}."
+    report.image(picture.untitled, f"{picture.caption}\n{cite}")
     if notes:
         report.heading("Warnings")
         report.warnings(_first(notes, _MOST_REPORTED, "result.nc"))

@@ -47,7 +47,7 @@ def test_a_reader_that_has_left_costs_nothing(out, tmp_path):
     assert subprocess.run(command, stdout=writer, stderr=writer, check=False).returncode == 0
     os.close(writer)
     assert "Other" in (out / "report.html").read_text(encoding="utf-8")
-    assert names(out) == {"result.nc", "figure.png", "figure.pdf", "report.html"}
+    assert names(out) == {"result.nc", "figure.png", "figure.pdf", "report.html", "summary.csv"}
 
 
 def test_a_failure_while_drawing_leaves_the_new_result_alone(out, tmp_path, monkeypatch):
@@ -59,7 +59,8 @@ def test_a_failure_while_drawing_leaves_the_new_result_alone(out, tmp_path, monk
 
 def test_a_sweep_from_python_removes_the_figure_of_the_run_before(out):
     sweep(MODEL, {"learning_rate": [1]}, alpha=[0], out=out)
-    assert names(out) == {"result.nc"}
+    assert names(out) == {"result.nc", "summary.csv"}
+    assert "outcome,limit" in (out / "summary.csv").read_text(encoding="utf-8")
 
 
 def test_a_run_that_is_overtaken_does_not_draw_over_the_later_one(out, tmp_path, monkeypatch):

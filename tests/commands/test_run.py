@@ -35,7 +35,7 @@ def test_run_stores_what_the_library_gives_and_plot_redraws_it(tmp_path, capsys)
     (out / "figure.png").unlink()
     assert tutee("plot", out, "--pdf") == 0
     assert (out / "figure.png").read_bytes() == figure
-    names = {"result.nc", "figure.png", "figure.pdf", "report.html"}
+    names = {"result.nc", "figure.png", "figure.pdf", "report.html", "summary.csv"}
     assert {path.name for path in out.iterdir()} == names
 
 

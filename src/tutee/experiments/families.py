@@ -18,6 +18,12 @@ NAMES = ("committee", "plasticity")
 """Each is a table in experiment files, and a package here. Its ``running.py`` defines ``FAMILY``,
 its ``summary.py`` defines ``tables`` and ``answers``, and its namesake in ``plots`` draws."""
 
+PAPERS = {
+    "committee": "D. Barber, D. Saad and P. Sollich, Europhys. Lett. 34 (1996) 151",
+    "plasticity": "D. V. Raman, A. Perez Rotondo and T. O'Leary, PNAS 116 (2019) 10537",
+}
+"""What a report tells its reader to cite."""
+
 Groups: TypeAlias = dict[str, "xr.Dataset"]
 """The datasets of one result, by their group in ``result.nc``."""
 

@@ -105,10 +105,13 @@ def dataset(part: dict[str, Any]) -> xr.Dataset:
 
 
 def same_numbers(old: Plain, new: Plain) -> bool:
-    """Tell whether two points hold the same variables, with values that agree to rounding."""
+    """Tell whether two points hold the same variables, with values that agree to rounding.
+
+    The outcome is left out: it only repeats numbers of the other groups.
+    """
 
     def values(point: Plain) -> dict[tuple[str, str], Any]:
-        parts = ((group, part["data_vars"]) for group, part in point.items())
+        parts = ((group, part["data_vars"]) for group, part in point.items() if group != "outcome")
         return {
             (group, name): x["data"]
             for group, part in parts

@@ -1,10 +1,10 @@
-"""The output folder. Every file in it is whole, and figure and report are those of its result."""
+"""The output folder. Every file in it is whole, and all belong to the same result."""
 
 import hashlib
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from tutee._results import FORMAT_VERSION
 from tutee.experiments.families import NAMES, Groups
 
 RESULT = "result.nc"
-PNG, PDF, REPORT = "figure.png", "figure.pdf", "report.html"
+PNG, PDF, REPORT, SUMMARY = "figure.png", "figure.pdf", "report.html", "summary.csv"
 
 # result.nc ends in this mark and a checksum of all before it. HDF5 ignores them, and checks
 # little itself: it returns damaged numbers, and can spin for ever on damaged text.
@@ -91,7 +91,7 @@ def write(folder: Path, result: Result) -> Path:
     folder.mkdir(parents=True, exist_ok=True)  # scratch space may have been purged meanwhile
     with replacing(folder / RESULT) as scratch, scratch.open("wb") as stream:
         stream.writelines([contents, _MARK, hashlib.sha256(contents).digest()])
-    for name in (REPORT, PNG, PDF):
+    for name in (REPORT, PNG, PDF, SUMMARY):
         (folder / name).unlink(missing_ok=True)
     return folder / RESULT
 
@@ -100,6 +100,21 @@ def identity(folder: Path) -> tuple[int, int]:
     """Return something that changes when another run replaces ``result.nc``."""
     status = (folder / RESULT).stat()
     return status.st_ino, status.st_mtime_ns
+
+
+def write_beside(folder: Path, ours: tuple[int, int], files: Mapping[str, bytes]) -> list[Path]:
+    """Write files that show the result with this `identity`, until another run replaces it.
+
+    Return the paths of those that were written.
+    """
+    written = []
+    for name, contents in files.items():
+        if identity(folder) != ours:
+            break
+        with replacing(folder / name) as scratch:
+            scratch.write_bytes(contents)
+        written.append(folder / name)
+    return written
 
 
 def _verify(path: Path) -> None:

@@ -20,6 +20,7 @@ from tutee.experiments.families import NAMES, Groups, family
 from tutee.experiments.file import Document, Experiment
 from tutee.experiments.grid import Grid, Index
 from tutee.experiments.points import Plain, PointStore
+from tutee.experiments.tidy import summary_csv
 from tutee.experiments.work import Work
 
 _COPIES = 3  # the points, their stack, and the file's bytes
@@ -40,8 +41,8 @@ def sweep(
         model: the settings that all points share.
         over: the table ``[sweep]``: keys of the model or of the run, dotted where they are nested,
             each with a list or a range.
-        out: a folder for finished points and ``result.nc``. Another call then computes only what
-            is missing.
+        out: a folder for finished points, ``result.nc`` and ``summary.csv``. Another call then
+            computes only what is missing.
         scheduler: the address of a Dask scheduler, a cluster or a client.
         progress: whether long work shows a bar.
         **run: the table ``[run]``, such as `alpha` or `cycles`, `replicas` and `seed`.
@@ -70,6 +71,8 @@ def sweep(
     result = run_sweep(document, folder, scheduler, progress=progress)
     if folder is not None:
         store.write(folder, result)
+        ours = store.identity(folder)
+        store.write_beside(folder, ours, {store.SUMMARY: summary_csv(result.groups)})
     points = result.groups["sweep"]
     fates = {"failed or diverged": points.status != "ok", "gave a warning": points.warnings != ""}
     counts = {fate: int(met.sum()) for fate, met in fates.items() if met.any()}

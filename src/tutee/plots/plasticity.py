@@ -10,9 +10,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.typing import ColorType
 from numpy.polynomial import Polynomial
 
@@ -50,6 +48,13 @@ _QUANTITY_LABELS = {
     "gradient_norm_squared": r"$\|g\|^2$",
     "hessian_trace": r"$\mathrm{Tr}\,H$",
     "gradient_curvature": r"$\hat g^\top H \hat g$",
+}
+
+_CURVES = {
+    "error": "How fast the error F falls and where it settles",
+    "test_error": "The error on examples that are not trained on, which rises again in overfitting",
+    "accuracy": "The share of the examples that are classified correctly",
+    "test_accuracy": "The share of the test examples that are classified correctly",
 }
 
 _either = partial(either, own=LONG_NAMES)
@@ -106,22 +111,12 @@ def log_scale(ax: Axes, values: Array) -> None:
     """Make the y axis logarithmic, if the values have something to show on it."""
     if (np.isfinite(values) & (values > 0)).any():
         ax.set_yscale("log")
-        _plain_ticks(ax.yaxis)
+        style.plain_ticks(ax.yaxis)
 
 
 def _size_axis(ax: Axes) -> None:
     ax.set(xscale="log", xlabel="synapses $N$")
-    _plain_ticks(ax.xaxis)
-
-
-def _plain_ticks(axis: Axis) -> None:
-    """Label a short logarithmic axis at round numbers, in place of crowded powers of ten."""
-    low, high = axis.get_view_interval()
-    if high < 500 * low:
-        subs = (1, 2, 5) if high > 12 * low else (1, 1.5, 2, 3, 5, 7)
-        axis.set_major_locator(LogLocator(subs=subs))
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter(NullFormatter())
+    style.plain_ticks(ax.xaxis)
 
 
 def _student_legend(ax: Axes, count: int) -> None:
@@ -188,6 +183,12 @@ def curves(
     if "accuracy" not in name and not from_solution:
         log_scale(ax, mean.values)
     _student_legend(ax, given.sizes["network"])
+    told = [f"{_CURVES.get(name, name)}, for each student; lighter colours have more synapses N."]
+    if runs is not None:
+        told.append("Bands are one standard error of the mean over runs.")
+    if predicted is not None and predicted.trusted.any():
+        told.append("Dashed lines are the theory.")
+    style.caption(ax, " ".join(told))
     return ax
 
 
@@ -272,6 +273,13 @@ def sizes(
         log_scale(ax, np.concatenate(shown))
     _size_axis(ax)
     style.legend(ax)
+    style.caption(
+        ax,
+        "The final error against the number of synapses N. A minimum is the best size N*, where "
+        "more synapses begin to add more noise than they dilute."
+        if shown
+        else "The sizes of the students, beside the best size N* that the formulae give.",
+    )
     return ax
 
 
@@ -300,6 +308,7 @@ def best_size(found: Optimum | Result, *, ax: Axes | None = None) -> Axes:
     ax = style.axes_or_current(ax)
     if "typical_error" not in runs:
         ax.text(0.5, 0.5, "too many sizes diverged", ha="center", transform=ax.transAxes)
+        style.caption(ax, "The search for the best size has too few sizes left to draw.")
         return ax
     tested = runs.attrs["of"] == "final_test_error"
     errors = runs[runs.attrs["of"]].clip(np.finfo(float).tiny)
@@ -321,6 +330,11 @@ def best_size(found: Optimum | Result, *, ax: Axes | None = None) -> Axes:
         ax.plot([], [], " ", label="no minimum" + f": look at {side} sizes" * bool(side))
     ax.set_ylabel(f"{'test ' * tested}error $F$ after {runs.attrs['cycles']} cycles")
     log_scale(ax, typical.values)
+    style.caption(
+        ax,
+        "The search for the best size: the typical error at each number of synapses N that it "
+        "tried. If the fitted curve has a minimum, a band marks its 95% interval.",
+    )
     style.legend(ax)
     return ax
 
@@ -351,6 +365,11 @@ def compensation(theory: Result, *, ax: Axes | None = None) -> Axes:
         ax.plot(ratio.synapses, ratio.where(~trusted), "o", **hollow)
     ax.axhline(1, linestyle=":", color=style.GREY, label="as large as the fluctuation")
     ax.set(ylabel="best compensation / fluctuation", ylim=(0, 1.15 * max(1, ratio.max().item())))
+    style.caption(
+        ax,
+        "How strongly each student should correct itself to hold its lowest error. Below the "
+        "dotted line, the best correction is smaller than the fluctuation that it answers.",
+    )
     _size_axis(ax)
     style.legend(ax)
     return ax
@@ -386,6 +405,10 @@ def diagnostic(runs: Result, name: str, *, ax: Axes | None = None) -> Axes:
     if name == "difficulty" and "threshold" in runs:
         ax.plot([], [], "--", color=style.BLACK, linewidth=0.9, label="threshold $G^*$")
     ax.set_ylabel(_long_name(runs, name))
+    told = f"Along the run, for each student: {_long_name(runs, name)}."
+    if name == "difficulty" and "threshold" in runs:
+        told += " Without noise memory, learning stops where it meets the dashed threshold."
+    style.caption(ax, told)
     ax.margins(x=0)
     _student_legend(ax, runs.sizes["network"])
     return ax

@@ -8,7 +8,9 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
        max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.6rem } h2 { font-size: 1.2rem; margin-top: 2rem }
-img { max-width: 100%; max-height: 95vh }
+figure { margin: 1rem 0 }
+img { display: block; max-width: max(100%, 36rem); max-height: max(85vh, 30rem) }
+figcaption { font-size: 0.9rem; color: #444 } figcaption p { margin: 0.3rem 0 }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; margin: 0.5rem 0 1rem; overflow-wrap: normal;
         font-variant-numeric: tabular-nums }
@@ -34,7 +36,8 @@ class Report:
         self._add("h2", text)
 
     def paragraph(self, text: str) -> None:
-        self._add("p", text)
+        """Add a paragraph for each line of the text."""
+        self._parts.append(_paragraphs(text))
 
     def lead(self, text: str) -> None:
         self._add("blockquote", text)
@@ -45,9 +48,11 @@ class Report:
     def warnings(self, lines: Iterable[str]) -> None:
         self._parts.append(f"<ul>{_cells('li', lines)}</ul>")
 
-    def image(self, png: bytes) -> None:
+    def image(self, png: bytes, caption: str = "") -> None:
         data = base64.b64encode(png).decode()
-        self._parts.append(f'<img alt="Figure: {self._title}" src="data:image/png;base64,{data}">')
+        image = f'<div class="wide"><img alt="Figure" src="data:image/png;base64,{data}"></div>'
+        below = f"<figcaption>{_paragraphs(caption)}</figcaption>"
+        self._parts.append(f"<figure>{image}\n{below}</figure>")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         body = "".join(f"<tr>{_cells('td', row)}</tr>\n" for row in rows)
@@ -62,6 +67,10 @@ class Report:
             f"<title>{self._title}</title>\n<style>{_STYLE}</style>\n<h1>{self._title}</h1>"
         )
         return "\n".join([head, *self._parts, "</html>\n"])
+
+
+def _paragraphs(text: str) -> str:
+    return "\n".join(f"<p>{escape(line)}</p>" for line in text.splitlines() if line)
 
 
 def _cells(tag: str, texts: Iterable[str]) -> str:

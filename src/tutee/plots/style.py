@@ -1,14 +1,21 @@
 """The look that all figures share."""
 
+import io
 import textwrap
-from pathlib import Path
 from string import ascii_lowercase
-from typing import Any, BinaryIO
+from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from matplotlib.text import Text
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from tutee.plots.figure import CaptionedFigure
 
 _DPI = 170
 
@@ -24,7 +31,7 @@ POINTS: dict[str, Any] = {"linestyle": "none", "markersize": 3.5, "elinewidth": 
 
 def panels(rows: int, columns: int) -> tuple[Figure, list[Axes]]:
     """Return a figure, unknown to pyplot, and its lettered axes in reading order."""
-    figure = Figure(figsize=(5.2 * columns, 3.7 * rows + 0.3), layout="constrained")
+    figure = CaptionedFigure(figsize=(5.2 * columns, 3.7 * rows + 0.3), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for letter, ax in zip(ascii_lowercase, axes, strict=False):
         ax.spines[["top", "right"]].set_visible(False)
@@ -62,18 +69,53 @@ def heading(ax: Axes, text: str) -> None:
     ax.set_title(text, fontsize=10)
 
 
-def add_title(figure: Figure, text: str) -> None:
+def caption(ax: Axes, text: str) -> None:
+    """Say in a sentence or two of plain text what to see in a panel. The report shows it.
+
+    A user's own figure has no place for it.
+    """
+    if isinstance(ax.figure, CaptionedFigure):
+        ax.figure.panel_captions[ax] = text
+
+
+def caption_of(figure: Figure) -> str:
+    """Return the captions of a figure that `panels` or `grid` made."""
+    assert isinstance(figure, CaptionedFigure)
+    return figure.caption
+
+
+def plain_ticks(axis: Axis) -> None:
+    """Label a short logarithmic axis at round numbers, in place of crowded powers of ten."""
+    low, high = axis.get_view_interval()
+    if high < 500 * low:
+        subs = (1, 2, 5) if high > 12 * low else (1, 1.5, 2, 3, 5, 7)
+        axis.set_major_locator(LogLocator(subs=subs))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
+
+
+def add_title(figure: Figure, text: str) -> Text | None:
     """Put text over the figure as it is: dollar signs are not read as mathematics."""
     lines = textwrap.wrap(text, width=int(9 * figure.get_figwidth()), max_lines=3)
-    if lines:
-        figure.suptitle("\n".join(lines), parse_math=False, usetex=False)
+    return figure.suptitle("\n".join(lines), parse_math=False, usetex=False) if lines else None
 
 
-def save(figure: Figure, path: Path | BinaryIO, kind: str) -> None:
-    """Write a figure. Its layout is then fixed, which saves Matplotlib a second drawing."""
+def saved(figure: Figure, kind: str) -> bytes:
+    """Return a figure's file. Its layout is then fixed, which saves Matplotlib a second drawing."""
     with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
         if (layout := figure.get_layout_engine()) is not None:
             FigureCanvasAgg(figure).figure.set_dpi(_DPI)
             layout.execute(figure)
             figure.set_layout_engine(None)  # None takes the settings above
-        figure.savefig(path, format=kind, dpi=_DPI)
+        figure.savefig(stream := io.BytesIO(), format=kind, dpi=_DPI)
+    return stream.getvalue()
+
+
+def png_below(title: Text) -> bytes:
+    """Return a figure that has just been `saved` as PNG without its title, and draw nothing."""
+    canvas = title.figure.canvas
+    assert isinstance(canvas, FigureCanvasAgg)
+    pixels = np.asarray(canvas.buffer_rgba())  # type: ignore[no-untyped-call]
+    top = len(pixels) - int(title.get_window_extent().y0) + 1
+    imsave(stream := io.BytesIO(), pixels[top:], format="png")
+    return stream.getvalue()

@@ -15,7 +15,7 @@ from tutee.plots import style
 __all__ = ["curves", "figure", "heat_map"]
 
 _MOST_SLICES, _MOST_TICKS = 3, 8
-_NOT_SERIES = ("standard_error", "low", "high", "level")
+_NOT_SERIES = ("standard_error", "tested_se", "low", "high", "level")
 _FLOOR = 1e-15  # smaller errors are rounding
 
 
@@ -88,6 +88,7 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
     else:
         places = np.arange(len(values))
         _ticks(ax.xaxis, values)
+        ax.set_xlim(-0.5, len(values) - 0.5)
     count = outcome.sizes[by] if by else 1
     shown = spread(count, len(style.COLOURS))
     for colour, marker, position in zip(style.COLOURS, style.MARKERS, shown, strict=False):
@@ -98,6 +99,8 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
             if name == "simulated":
                 bars, meaning = _bars(part)
                 options = {"marker": marker, "label": about and about + meaning, **style.POINTS}
+                if len(_series(part)) == 1 and values.dtype.kind in "iuf":  # no theory to follow
+                    options |= {"linestyle": "-", "linewidth": 0.6}
                 ax.errorbar(places, y, np.nan_to_num(bars, posinf=0), color=colour, **options)
             else:
                 ax.plot(places, y, dashes, color=colour, marker="_", markersize=4, label=about)
@@ -118,11 +121,27 @@ def curves(outcome: xr.Dataset, x: str, by: str | None = None, *, ax: Axes | Non
             ax.fill([], [], color=colour, label=f"{name} = {_text(levels.tolist()[position])}")
     if np.isfinite(outcome[_series(outcome)].to_dataarray()).any():
         ax.set_yscale(outcome.attrs.get("scale", "log"))
+    for axis in (ax.xaxis, ax.yaxis):
+        if axis.get_scale() == "log":
+            style.plain_ticks(axis)
     ax.set(xlabel=label, ylabel=outcome.attrs.get("quantity"))
+    style.caption(ax, _about_curves(outcome, label, by))
     drop = 0.45 if any(tick.get_rotation() for tick in ax.get_xticklabels()) else 0.22
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, -drop), "ncols": 2}
     style.legend(ax, **below if by else {})
     return ax
+
+
+def _about_curves(outcome: xr.Dataset, label: str, by: str | None) -> str:
+    colours = f", with a colour for each {_values(outcome, by)[0]}" if by else ""
+    told = [f"The {outcome.attrs.get('quantity', 'outcome')} against {label}{colours}."]
+    if "simulated" in outcome:
+        told.append("Points are measured in the runs.")
+    if set(_series(outcome)) - {"simulated"}:
+        told.append("Lines are theory." if len(told) == 1 else "Lines are theory, for comparison.")
+    if np.isinf(outcome[_series(outcome)].to_dataarray()).any():
+        told.append(f"A cross at the top means: {outcome.attrs.get('infinite', 'diverged')}.")
+    return " ".join(told)
 
 
 def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None = None) -> Axes:
@@ -154,7 +173,8 @@ def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None 
     known = everything[np.isfinite(everything)] if np.isfinite(everything).any() else np.ones(1)
     scale = LogNorm(known.min(), max(known.max(), 1.001 * known.min()))
     image = ax.imshow(_drawable(values), origin="lower", aspect="auto", norm=scale, cmap="viridis")
-    ax.figure.colorbar(image, ax=ax, label=outcome.attrs.get("quantity"))
+    bar = ax.figure.colorbar(image, ax=ax, label=outcome.attrs.get("quantity"))
+    style.plain_ticks(bar.ax.yaxis)
     ax.plot(
         *np.nonzero(np.isinf(values))[::-1], "x", color=style.VERMILION, scalex=False, scaley=False
     )
@@ -167,11 +187,18 @@ def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None 
         outcome[name].attrs.get("long_name", name)
         + (" (×: diverged)" if np.isinf(values).any() else ""),
     )
+    style.caption(
+        ax,
+        f"The {outcome.attrs.get('quantity', 'outcome')} over {ax.get_xlabel()} and "
+        f"{ax.get_ylabel()}. Darker is lower, and a blank cell has no value.",
+    )
     return ax
 
 
 def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Figure:
     """Set out a sweep as ``tutee run`` does: curves, and with two settings or more, heat maps.
+
+    If there is a test set, its error comes first and the training error after it.
 
     Args:
         outcome: the group ``outcome`` of a sweep, as a dataset.
@@ -194,26 +221,33 @@ def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Fig
         ax.set_axis_off()
         return whole
     outcome, (x, *others) = _longest_first(outcome)
-    series = _series(outcome)
+    quantities, rest = _test_error_first(outcome), others[1:]
+    series = _series(quantities[0])
     maps = list(dict.fromkeys([series[0], series[-1]])) if others else []
-    rest = others[1:]
     shape = tuple(outcome.sizes[dim] for dim in rest)
-    total = int(np.prod(shape))
-    slices = spread(total, _MOST_SLICES)
-    count = len(slices) * (1 + len(maps)) + bool(answers)
-    whole, axes = style.grid(count, 1 + len(maps) if rest else None)
+    slices, per_slice = spread(int(np.prod(shape)), _MOST_SLICES), len(quantities) + len(maps)
+    whole, axes = style.grid(len(slices) * per_slice + bool(answers), per_slice if rest else None)
     for number in slices:
         at = dict(zip(rest, np.unravel_index(number, shape) if rest else (), strict=True))
-        part = outcome.isel(at)
-        ax = curves(part, x, *others[:1], ax=axes.pop(0))
-        style.heading(ax, _place(outcome, at))
+        for quantity in quantities:
+            ax = curves(quantity.isel(at), x, *others[:1], ax=axes.pop(0))
+            style.heading(ax, _place(outcome, at))
         for name in maps:
-            heat_map(part, name, x, others[0], ax=axes.pop(0))
+            heat_map(quantities[0].isel(at), name, x, others[0], ax=axes.pop(0))
     if answers:
         answers, dims = _longest_first(answers)
         at = dict.fromkeys(dims[2:], 0)
         style.heading(curves(answers.isel(at), *dims[:2], ax=axes.pop(0)), _place(answers, at))
     return whole
+
+
+def _test_error_first(outcome: xr.Dataset) -> list[xr.Dataset]:
+    """Part the two errors, which are sums over sets of different sizes and so share no axis."""
+    names = {"tested": "simulated", "tested_se": "standard_error"}
+    if not (held := {old: new for old, new in names.items() if old in outcome}):
+        return [outcome]
+    test = outcome[list(held)].rename(held).assign_attrs(quantity="final test error")
+    return [test, outcome.drop_vars(held).assign_attrs(quantity="final training error")]
 
 
 def _longest_first(outcome: xr.Dataset) -> tuple[xr.Dataset, list[str]]:

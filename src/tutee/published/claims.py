@@ -34,3 +34,5 @@ class Published:
     """Takes its file, with the user's seed and threads, and whether ``--full`` was given."""
     judge: Callable[[Mapping[str, xr.Dataset]], list[Claim]]
     draw: Callable[[Mapping[str, xr.Dataset]], Figure]
+    caption: str
+    """What to see in the figure, with a line for each panel. It leaves verdicts to the claims."""

@@ -120,7 +120,7 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
                 survival.ecdf(times, complementary=True, color=colour, linestyle=dashes, lw=1.1)
         middle = predicted.sel(n_inputs=size).median().item()
         label = rf"$N = 10^{{{np.log10(size):.0f}}}$"
-        survival.text(middle - 4, 0.45, label, fontsize=8, horizontalalignment="right")
+        survival.text(middle, 1.02, label, fontsize=8, horizontalalignment="right")
     survival.set(xlabel=r"$\alpha$ = examples / $N$", ylabel="fraction still on the plateau")
     survival.set_xlim(0, 1.5 * predicted[-1].mean().item())
     handles = [Line2D([], [], color=colour, label=label) for label, colour in lines.values()]
@@ -129,4 +129,11 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a) The time at which runs leave the plateau, against the logarithm of the input dimension "
+    "N. The prediction is a straight line; the band holds 68% of single runs.\n"
+    "(b) The share of the runs that are still on the plateau. A larger N shifts the whole curve "
+    "to later times, and hardly changes its shape."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

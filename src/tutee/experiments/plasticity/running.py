@@ -180,8 +180,9 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
         found["predicted"] = np.full(len(sizes), np.nan), "no theory of the error"
     if runs is not None:
         if has(runs, "final_test_error"):
-            tested, _ = mean_and_se(runs, "final_test_error")
+            tested, error = mean_and_se(runs, "final_test_error")
             found["tested"] = tested.values, "simulated test set"
+            found["tested_se"] = error.values, "its std. error"
         mean, error = mean_and_se(runs, "final_error")
         found["simulated"] = mean.values, "simulation"
         found["standard_error"] = error.values, "std. error"
@@ -196,12 +197,13 @@ def _outcome(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
 
 
 def _outcome_of_search(found: xr.Dataset) -> xr.Dataset:
+    tested = found.attrs["of"] == "final_test_error"
     if "typical_error" not in found:  # all but a few sizes diverged
         found = xr.Dataset({"typical_error": ("network", [np.inf])}, {"synapses": ("network", [0])})
     return xr.Dataset(
         {"simulated": ("synapses", found.typical_error.values, {"long_name": "typical, fitted"})},
         {"synapses": ("synapses", found.synapses.values, {"long_name": "synapses N"})},
-        {"quantity": "final error"},
+        {"quantity": "final test error" if tested else "final error"},
     )
 
 

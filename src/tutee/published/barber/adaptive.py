@@ -12,6 +12,7 @@ from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
 from tutee.plots import style
+from tutee.published.barber import common
 from tutee.published.claims import Claim, Published, verdict
 
 _LEVEL = 1e-4
@@ -107,4 +108,9 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = common.CAPTION + (
+    "(c, d) The median error under four choices of the penalty's steepness β, from two starts. "
+    "See which curves leave the plateau first, and which stall at a floor."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

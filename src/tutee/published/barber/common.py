@@ -19,6 +19,14 @@ from tutee.published.claims import Claim, verdict
 LEARNT = 1e-3
 """The error at which a task counts as learnt."""
 
+CAPTION = (
+    "(a) The error of single runs and their mean, over the theory with and without its 1/N "
+    "correction. The time is τ = ηα.\n"
+    "(b) The mean's distance from the limit N → ∞, magnified. The points should follow the line "
+    "wherever the background is not shaded.\n"
+)
+"""That of the two panels of `start_figure`."""
+
 _HUGE_N = 10**12  # so that the corrections are never cut off
 
 

@@ -45,4 +45,10 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.compute, _judge, _draw)
+_CAPTION = common.CAPTION + (
+    "(c) The same correction, ε¹, in the paper's limit of small learning rates η.\n"
+    "(d) The N/η that keeps it under 10% of the error ε⁰. The published value is enough for as "
+    "long as the curve stays below the dotted line."
+)
+
+EXPERIMENT = Published(common.compute, _judge, _draw, _CAPTION)

@@ -84,4 +84,12 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = common.CAPTION + (
+    "(c) In the limit, the student that starts ahead always takes the teacher. In finite runs "
+    "either may, so the means stay closer together.\n"
+    "(d, e) The paper's correction ε¹ for small learning rates η, and the N/η that keeps it "
+    "under 10% of the error ε⁰. Both soar as the plateau ends.\n"
+    "(f) The peak of the correction grows as the two students start more alike."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

@@ -70,4 +70,11 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(common.compute, _judge, _draw)
+_CAPTION = common.CAPTION + (
+    "(c) The direction in which runs differ most. It turns abruptly towards the one in which "
+    "the students specialise; the dotted line is the published time.\n"
+    "(d) The two students' overlaps with one teacher unit come to fluctuate in opposite "
+    "directions: what one gains, the other loses."
+)
+
+EXPERIMENT = Published(common.compute, _judge, _draw, _CAPTION)

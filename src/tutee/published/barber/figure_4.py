@@ -72,4 +72,10 @@ def _draw(groups: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = common.CAPTION + (
+    "(c) The error ε⁰ of the limit, with and without the penalty that orders the students by "
+    "length. Compare the lengths of the plateaus.\n"
+    "(d) The N/η that keeps the correction under 10% in both cases."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

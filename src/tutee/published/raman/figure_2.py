@@ -65,4 +65,13 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a, b) Learning curves at the published settings, without and with intrinsic noise γ3. "
+    "Lighter colours have more synapses N.\n"
+    "(c) Their final errors. A best size would be a minimum between the two ends.\n"
+    "(d) The noisy setting again, with the conventions of the authors' code. A band is the 95% "
+    "interval of the measured best size N*.\n"
+    "(e, f) Our setting with one hidden layer, and its control without intrinsic noise."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

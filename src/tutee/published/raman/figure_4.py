@@ -155,4 +155,12 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a, d) The difficulty G over its threshold G*. If learning stops at the threshold, a curve "
+    "settles at 1. Compare the paper's noise with noise that has no memory ρ.\n"
+    "(b, c, e, f) The rate of learning that eq. S.5 predicts for single cycles, against the "
+    "actual one. Where it is exact, the points lie on the diagonal. Orange points take the "
+    "nominal γ1 for the step along the gradient."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

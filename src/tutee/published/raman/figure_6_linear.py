@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tutee import plasticity
 from tutee._ensembles import over_replicas
+from tutee._settings import Arguments
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
 from tutee.plots import plasticity as plot
@@ -14,6 +16,12 @@ from tutee.published.claims import Claim, Published, verdict
 from tutee.published.raman import common
 
 _PUBLISHED = {"low": (0.07, 0.03), "middle": (0.06, 0.04), "simulation": (0.05, 0.05)}  # γ1, γ3
+
+_MEASURED: Arguments = {"linewidth": 9, "alpha": 0.35, "solid_capstyle": "butt"}
+_FORMULAE: dict[str, tuple[str, Arguments]] = {
+    "$N^*$ by the corrected theory": ("optimal_synapses", {"marker": "|", "ls": "", "ms": 11}),
+    "$N^*$ by S.20": ("published_optimal_synapses", {"marker": "x", "ls": ""}),
+}
 
 
 def _compute(experiment: Experiment, full: bool) -> Groups:
@@ -74,23 +82,48 @@ def _judge(groups: common.Results) -> list[Claim]:
     ]
 
 
+def _draw_optima(ax: Axes, groups: common.Results) -> None:
+    """Draw the final errors of the published settings, and under each its three best sizes."""
+    for series, (name, (gamma1, gamma3)) in enumerate(_PUBLISHED.items()):
+        theory, colour = common.theory_of(groups, name), style.COLOURS[series]
+        label = rf"$\gamma$ = ({gamma1}, 1, {gamma3})"
+        plot.points(ax, over_replicas(groups[name].final_error), label, series)
+        ax.plot(theory.synapses, theory.steady_error, color=colour, linewidth=1)
+        height = 0.78 * theory.steady_error.min().item()
+        if interval := plasticity.measure_optimum(groups[name], method="fit").interval:
+            ax.plot(interval, [height] * 2, color=colour, **_MEASURED)
+        for formula, look in _FORMULAE.values():
+            ax.plot(theory[formula].item(), height, color=colour, **look)
+    ax.plot([], [], color=style.BLACK, linewidth=1, label="corrected theory")
+    ax.plot([], [], color=style.BLACK, label="$N^*$ measured, 95% interval", **_MEASURED)
+    for label, (_, look) in _FORMULAE.items():
+        ax.plot([], [], color=style.BLACK, label=label, **look)
+    ax.set_ylabel(f"error $F$ after {groups['simulation'].attrs['cycles']} cycles")
+    plot.log_scale(ax, groups["simulation"].final_error.values)
+    ax.set_ylim(bottom=ax.get_ylim()[0] / 1.6)  # room for the legend
+    style.legend(ax, loc="lower left")
+    style.heading(ax, "Published settings, with their best sizes $N^*$")
+
+
 def _draw(groups: common.Results) -> Figure:
     figure, (curves, sizes, white, control) = style.panels(2, 2)
     some = {"network": [0, 1, 3, 6, 9]}
     plot.curves(groups["theory"].isel(some), groups["simulation"].isel(some), ax=curves)
     style.heading(curves, r"Published setting, $\gamma$ = (0.05, 1, 0.05)")
-    for dashes, label in (("-", "corrected theory"), ("--", "corrected $N^*$"), (":", "S.20")):
-        sizes.plot([], [], dashes, color=style.BLACK, linewidth=1, label=label)
-    for series, (name, (gamma1, gamma3)) in enumerate(_PUBLISHED.items()):
-        theory, label = common.theory_of(groups, name), rf"$\gamma$ = ({gamma1}, 1, {gamma3})"
-        plot.sizes(theory, groups[name], label=label, series=series, ax=sizes)
-    sizes.set_ylim(bottom=sizes.get_ylim()[0] / 1.5)  # room for the legend
-    style.legend(sizes, loc="lower left")
-    style.heading(sizes, "Published settings; bands: measured $N^*$")
+    _draw_optima(sizes, groups)
     plot.sizes(groups["white_theory"], groups["white"], ax=white)
     style.heading(white, r"Our variant without noise memory, $\rho$ = 0")
     style.heading(plot.sizes(None, groups["control"], ax=control), r"Control, $\gamma_3$ = 0")
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a) Learning curves of five sizes, with the corrected theory dashed.\n"
+    "(b) The final error against the number of synapses N, for the three published settings. "
+    "Under each curve, compare the measured best size N* with the paper's formula, eq. S.20, "
+    "and with the corrected theory, which allows for the memory of the noise.\n"
+    "(c) Without that memory, the two formulae coincide.\n"
+    "(d) Without intrinsic noise γ3, the error keeps falling with the size."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

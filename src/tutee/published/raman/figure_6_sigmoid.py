@@ -71,4 +71,11 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a, b) Learning curves and final errors at the published settings. Look for a minimum near "
+    "the dotted lines of eq. S.23b, and compare the errors with that of a constant output.\n"
+    "(c, d) The same for our setting with less noise, and its control without intrinsic noise "
+    "γ3. A band is the 95% interval of a measured best size N*."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

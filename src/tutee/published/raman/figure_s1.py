@@ -69,4 +69,12 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a) A narrow and a wide network learn online, as the paper's caption states it. See which "
+    "ends lower.\n"
+    "(b, c) The same with task-irrelevant noise γ2, and under plain gradient descent.\n"
+    "(d) The share of a step that goes down the true gradient, when the step is computed from "
+    "one example."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

@@ -130,4 +130,13 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a) Test and training error with clean and with noisy labels. Overfitting shows as a test "
+    "error that rises again.\n"
+    "(b) The same for noisy labels under two regularisers.\n"
+    "(c) What each regulariser does to the final test error at each size. Below 0 it helps.\n"
+    "(d) The difference between the training and the test gradient points against the test "
+    "gradient where this cosine is negative."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

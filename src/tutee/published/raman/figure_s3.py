@@ -65,4 +65,11 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a) Learning curves under dropout. Lighter colours have more synapses N.\n"
+    "(b, c) The norm of the noise that dropout and weight decay add, against the size. A flat "
+    "line acts like γ2, which size dilutes. The dotted slope acts like γ3, which sets a best "
+    "size."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)

@@ -82,4 +82,11 @@ def _draw(groups: common.Results) -> Figure:
     return figure
 
 
-EXPERIMENT = Published(_compute, _judge, _draw)
+_CAPTION = (
+    "(a, d) The squared norm of the gradient g, as a network grows to N synapses.\n"
+    "(b, e) The trace of the Hessian H.\n"
+    "(c, f) The curvature along the gradient. In every panel, the points would follow the "
+    "dashed line if the paper's heuristic were exact."
+)
+
+EXPERIMENT = Published(_compute, _judge, _draw, _CAPTION)
