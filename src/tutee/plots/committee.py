@@ -28,6 +28,13 @@ _MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
 _ESCAPE_DIMS = ("sample", "replica", "quantile", "alpha")
 _DASHES = ("-", "--", "-.", ":")
 _SYMBOLS = {"student_output": "v", "student_bias": "b"}
+_CAPTIONS = {
+    "R": "What each student unit shares with each teacher unit. Curves part as units specialise.",
+    "Q": "The squared lengths Q[i,i] of the student's weight vectors, and their dot products.",
+    "task_error": "The error on each teacher's task. A rise after a switch is forgetting.",
+    "student_output": "The weight with which each student unit enters the output.",
+    "student_bias": "The bias of each student unit.",
+}
 _LOWEST_ERROR = 1e-15  # what lies below is rounding
 
 _either = partial(either, own=LONG_NAMES)
@@ -167,6 +174,12 @@ def error(
     ax.set_ylim(values.min() / 1.5, values.max() * 1.5)
     ax.set(yscale="log", ylabel=r"generalisation error $\epsilon_g$")
     _finish(ax, theory, x, time, label=True)
+    told = ["How the generalisation error falls with time; a flat stretch is a plateau."]
+    if "corrected" in found and runs is not None:
+        told.append("The mean of the runs should follow the theory with its 1/N correction.")
+    if theory is not None and "trusted" in theory and not theory.trusted.all():
+        told.append("Where the background is shaded, that correction is no prediction.")
+    style.caption(ax, " ".join(told))
     style.legend(ax)
     return ax
 
@@ -219,6 +232,11 @@ def correction(
     divisor = r"$\,/\,\eta$" if divided else ""
     ax.set_ylabel(r"$N\,(\mathrm{mean}\ \epsilon_g - \mathrm{limit})$" + divisor)
     _finish(ax, theory, x, time, label=False)
+    style.caption(
+        ax,
+        "How far the mean error of finite networks lies from the limit N → ∞, magnified by N. "
+        "Above 0 they do worse than the limit, and below it better.",
+    )
     style.legend(ax)
     return ax
 
@@ -275,6 +293,7 @@ def overlaps(
     style.heading(ax, ("\n" if len("".join(parts)) > 56 else "; ").join(parts))
     ax.title.set_fontsize(8)
     ax.set_ylabel(LONG_NAMES[name])
+    style.caption(ax, _CAPTIONS.get(name, f"The {LONG_NAMES[name]}."))
     _finish(ax, None, x, time, label=False)
     style.legend(ax, ncols=1 + (len(entries) > 4))
     return ax
@@ -348,6 +367,7 @@ def escape_times(
             ax.step(ended, left, where="post", color=colour, label=label + never)
     ax.set(xlabel=_TIME_LABELS["alpha"], ylabel="share still on the plateau", ylim=(0, 1.03))
     ax.set_xlim(left=0)
+    style.caption(ax, "When runs leave the plateau. The steeper the drop, the more alike they are.")
     style.legend(ax)
     return ax
 
