@@ -4,6 +4,11 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [extra.css]
+hooks: [tools/manual_hooks.py]
+markdown_extensions:
+  - pymdownx.arithmatex: { generic: true }
+  - pymdownx.snippets: { base_path: !relative $config_dir, check_paths: true }
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -22,6 +27,7 @@ plugins:
             members_order: source
 nav:
   - A first result: index.md
+  - The ideas: ideas.md
   - Guides:
       - Is my N large enough?: guides/input-dimension.md
       - How long is the plateau?: guides/plateau.md
@@ -45,7 +51,9 @@ nav:
       - Results: plasticity-results.md
   - Reference:
       - Commands and files: files.md
+      - What handles which option: options.md
       - API: api.md
       - Performance: performance.md
       - Verification: verification.md
       - Map of the code: code.md
+      - Contributing: contributing.md

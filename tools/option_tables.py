@@ -1,0 +1,77 @@
+"""The manual's tables of which solver handles which option, read from the solvers' scopes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, get_args, get_origin
+
+from tutee import committee, plasticity
+from tutee._scope import Option, Scope
+from tutee._settings import Settings
+from tutee.committee import prediction
+from tutee.committee.engines import choice
+from tutee.plasticity.engines import catalogue
+from tutee.plasticity.options import Options
+from tutee.plasticity.theory.linear import LinearTheory
+from tutee.plasticity.theory.sigmoid import SigmoidTheory
+
+COMMITTEE = {
+    "limit N → ∞": prediction.LIMIT_SCOPE,
+    "1/N theory": prediction.CORRECTIONS_SCOPE,
+    **{f'`"{name}"`': engine.scope for name, engine in choice.ENGINES.items()},
+}
+PLASTICITY = {
+    "linear theory": LinearTheory.scope,
+    "sigmoid theory": SigmoidTheory.scope,
+    **{f'`"{name}"`': engine.scope for name, engine in catalogue.ENGINES.items()},
+}
+
+Handles = Callable[[Scope, Option], bool]
+
+
+def option_tables() -> dict[str, str]:
+    """Return a Markdown table for each family."""
+    machines = _options(committee.Model, COMMITTEE.values())
+    networks = _options(plasticity.Model, PLASTICITY.values())
+    networks += [Option(f"rule.{key}") for key in _optional(plasticity.Rule)]
+    return {
+        "committee": _table(machines, COMMITTEE, lambda scope, x: not scope.unhandled([x])),
+        "plasticity": _table(
+            networks, PLASTICITY, lambda scope, x: not Options((x,)).outside(scope, {})
+        ),
+    }
+
+
+def _optional(kind: type[Settings]) -> list[str]:
+    return [key for key, field in kind.model_fields.items() if not field.is_required()]
+
+
+def _options(model: type[Settings], scopes: Iterable[Scope]) -> list[Option]:
+    """Return the model's arguments and whatever else a scope names, in the order of the model.
+
+    An argument that is one of several words gives an option for each but its default.
+    """
+    entries = sorted({entry for scope in scopes for entry in scope.entries})
+    parts = (entry.partition(" = ") for entry in entries)
+    listed = [Option(key, word.strip('"') or None) for key, _, word in parts]
+    found = []
+    for key, field in model.model_fields.items():
+        named = [option for option in listed if option.key.partition(".")[0] == key]
+        if get_origin(field.annotation) is Literal:
+            words = get_args(field.annotation)
+            found += [Option(key, word) for word in words if word != field.default]
+        elif any(option.choice for option in named):
+            found += [option for option in named if option != Option(key)]
+        else:
+            found += [Option(key), *named]
+    return found + [option for option in listed if option.key not in model.model_fields]
+
+
+def _table(options: list[Option], solvers: Mapping[str, Scope], handles: Handles) -> str:
+    """Options that the same solvers handle share a row, and the most widely handled come first."""
+    rows = defaultdict(list)
+    for option in dict.fromkeys(options):
+        rows[tuple(handles(scope, option) for scope in solvers.values())].append(f"`{option}`")
+    lines = [["option", *solvers], ["---", *[":-:"] * len(solvers)]]
+    for handled in sorted(rows, key=sum, reverse=True):
+        lines.append([", ".join(rows[handled]), *("yes" if each else "–" for each in handled)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
