@@ -3,11 +3,13 @@
 import gc
 import os
 import shlex
+import shutil
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -64,7 +66,7 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="Compute on this Dask scheduler.")
     ] = None,
 ) -> None:
-    """Run an experiment file or a sweep; write result.nc, figure.png and report.html.
+    """Run an experiment file or a sweep; write its result, summary, figure and report.
 
     A sweep resumes from DIR. The exit status is 3 if some of its points failed or diverged.
     """
@@ -134,11 +136,25 @@ def new(
 
 
 @app.command()
+def examples(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")] = Path("examples"),
+) -> None:
+    """Copy the examples, with their data and the tutorial notebook, to a new folder."""
+    folder = Path(os.path.expanduser(folder))
+    if os.path.lexists(folder):
+        raise InputError(f"{folder} exists already. Name a new folder: tutee examples DIR.")
+    shipped = import_module("tutee_examples").__path__[0]  # pyproject.toml puts them there
+    leave_out = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(shipped, folder, ignore=leave_out)
+    print(printable(f"Wrote {folder}. Start with tutorial.ipynb or committee.toml."))
+
+
+@app.command()
 def plot(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of an earlier run.")],
     pdf: Pdf = False,
 ) -> None:
-    """Redraw the figure from a stored result."""
+    """Redraw the figure, the report and summary.csv from a stored result."""
     from tutee import _outputs
     from tutee.experiments import store
 
@@ -159,7 +175,8 @@ def _quick_start() -> Iterator[None]:
     xarray imports Dask wherever it is installed, and the collector inspects every new object.
     """
     wanted = any(argument.startswith("--scheduler") for argument in sys.argv)
-    hidden = [] if wanted or "dask" in sys.modules else ["dask", "distributed"]
+    too_late = "dask" in sys.modules or "xarray" in sys.modules
+    hidden = [] if wanted or too_late else ["dask", "distributed"]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     later = threading.Timer(_UNCOLLECTED_SECONDS, gc.enable)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import tutee
 from tutee import InputError, TuteeWarning, committee, plasticity
 from tutee._ensembles import join, reduced
-from tutee.committee.theory import limit
 from tutee._settings import with_key
+from tutee.committee.theory import limit
 from tutee.experiments import grid, points
 from tutee.experiments.file import Experiment
 from tutee.plots import committee as plot
