@@ -20,6 +20,7 @@ from tutee.experiments.families import NAMES, Groups, family
 from tutee.experiments.file import Document, Experiment
 from tutee.experiments.grid import Grid, Index
 from tutee.experiments.points import Plain, PointStore
+from tutee.experiments.tidy import summary_csv
 from tutee.experiments.work import Work
 
 _COPIES = 3  # the points, their stack, and the file's bytes
@@ -31,6 +32,7 @@ def sweep(
     *,
     out: str | PathLike[str] | None = None,
     scheduler: Any = None,
+    progress: bool = True,
     **run: Any,
 ) -> xr.DataTree:
     """Predict and simulate a model of either family at every combination of some settings.
@@ -39,9 +41,10 @@ def sweep(
         model: the settings that all points share.
         over: the table ``[sweep]``: keys of the model or of the run, dotted where they are nested,
             each with a list or a range.
-        out: a folder for finished points and ``result.nc``. Another call then computes only what
-            is missing.
+        out: a folder for finished points, ``result.nc`` and ``summary.csv``. Another call then
+            computes only what is missing.
         scheduler: the address of a Dask scheduler, a cluster or a client.
+        progress: whether long work shows a bar.
         **run: the table ``[run]``, such as `alpha` or `cycles`, `replicas` and `seed`.
 
     Returns:
@@ -65,9 +68,11 @@ def sweep(
     document = Document(name, arguments_of(model), {}, dict(over), model_class=type(model))
     document = document.overridden(**run)
     folder = None if out is None else store.user_path(out)
-    result = run_sweep(document, folder, scheduler)
+    result = run_sweep(document, folder, scheduler, progress=progress)
     if folder is not None:
         store.write(folder, result)
+        ours = store.identity(folder)
+        store.write_beside(folder, ours, {store.SUMMARY: summary_csv(result.groups)})
     points = result.groups["sweep"]
     fates = {"failed or diverged": points.status != "ok", "gave a warning": points.warnings != ""}
     counts = {fate: int(met.sum()) for fate, met in fates.items() if met.any()}
@@ -77,10 +82,12 @@ def sweep(
     return result.tree()
 
 
-def run_sweep(document: Document, folder: Path | None, scheduler: Any) -> store.Result:
+def run_sweep(
+    document: Document, folder: Path | None, scheduler: Any, *, progress: bool = True
+) -> store.Result:
     """Check every point, then compute those that the folder does not hold."""
     grid = Grid(document)
-    reasons, largest = grid.check()
+    reasons, largest = grid.check(progress=progress)
     total = int(np.prod(grid.shape))
     remedy = "Use fewer points or recording times, or set reduce = true."
     require_memory(_COPIES * total * largest, f"The result of {total} points", remedy)
@@ -92,10 +99,10 @@ def run_sweep(document: Document, folder: Path | None, scheduler: Any) -> store.
             seed = shelf.seed() if shelf else draw_seed()
         runnable = [index for index in grid.indices() if index not in reasons]
         work = Work(grid, seed, shelf)
-        with Progress("looking for stored points", len(runnable)) as bar:
+        with Progress("looking for stored points", len(runnable), shown=progress) as bar:
             for index in bar.track(runnable):
                 work.add(index)
-        with Progress("sweep", len(work.missing)) as bar:
+        with Progress("sweep", len(work.missing), shown=progress) as bar:
             experiments, count = work.experiments(), len(work.missing)
             finished = (
                 _here(experiments)
