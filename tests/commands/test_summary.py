@@ -74,10 +74,11 @@ def test_a_sweep_has_its_settings_as_columns_and_counts_no_padding(tmp_path):
 def test_any_group_is_covered_and_a_long_curve_is_thinned():
     alpha = np.arange(100_001.0)
     group = xr.Dataset({"rate": ("alpha", -alpha), "best": 0.5}, {"alpha": alpha})
-    rows = table({"new": group, "empty": xr.Dataset()})
+    rows = table({"new": group.assign(interval=("end", [3, 4])), "empty": xr.Dataset()})
     curve = rows.query("variable == 'rate'")
     assert len(curve) == 20_000 and curve.value.iloc[[0, -1]].tolist() == [0, -1e5]
     assert rows.query("variable == 'best'").value.item() == 0.5
+    assert rows.query("variable == 'interval'").end.tolist() == [0, 1]
 
 
 def test_the_users_text_stays_text_in_a_spreadsheet():

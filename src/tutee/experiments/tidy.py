@@ -101,7 +101,10 @@ def _rows(columns: xr.Dataset) -> pd.DataFrame:
     """Return the entries that are not missing, each with its coordinates."""
     main = columns["text" if "text" in columns else "value"]
     known = (main != "" if "text" in columns else main.notnull()).values.ravel()
-    found = {}
+    unlabelled = {
+        dim: np.arange(size) for dim, size in main.sizes.items() if dim not in main.coords
+    }
+    columns, found = columns.assign_coords(unlabelled), {}
     for name, variable in columns.variables.items():
         if f"{name}_value" not in columns.variables:  # it only numbers a sweep's values
             cells = variable.set_dims(main.sizes).values.ravel()[known]  # type: ignore[no-untyped-call]

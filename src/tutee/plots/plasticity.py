@@ -51,10 +51,10 @@ _QUANTITY_LABELS = {
 }
 
 _CURVES = {
-    "error": "How fast the error F falls and where it settles",
-    "test_error": "The error on examples that are not trained on, which rises again in overfitting",
-    "accuracy": "The share of the examples that are classified correctly",
-    "test_accuracy": "The share of the test examples that are classified correctly",
+    "error": "How fast each student's error F falls, and where it settles. Lighter is larger.",
+    "test_error": "The error on examples that are not trained on. A late rise is overfitting.",
+    "accuracy": "The share of the examples that are classified correctly.",
+    "test_accuracy": "The share of the test examples that are classified correctly.",
 }
 
 _either = partial(either, own=LONG_NAMES)
@@ -183,8 +183,8 @@ def curves(
     if "accuracy" not in name and not from_solution:
         log_scale(ax, mean.values)
     _student_legend(ax, given.sizes["network"])
-    told = [f"{_CURVES.get(name, name)}, for each student; lighter colours have more synapses N."]
-    if runs is not None:
+    told = [_CURVES.get(name, name)]
+    if runs is not None and name == "error":
         told.append("Bands are one standard error of the mean over runs.")
     if predicted is not None and predicted.trusted.any():
         told.append("Dashed lines are the theory.")

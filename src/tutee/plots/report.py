@@ -9,11 +9,11 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
        max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.6rem } h2 { font-size: 1.2rem; margin-top: 2rem }
 figure { margin: 1rem 0 }
-img { display: block; max-width: max(100%, 36rem); max-height: max(85vh, 30rem) }
+img { display: block; max-width: 100%; max-height: max(85vh, 30rem) }
 figcaption { font-size: 0.9rem; color: #444 } figcaption p { margin: 0.3rem 0 }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; margin: 0.5rem 0 1rem; overflow-wrap: normal;
-        font-variant-numeric: tabular-nums }
+        width: max-content; max-width: max(100%, 44rem); font-variant-numeric: tabular-nums }
 th, td { padding: 0.3rem 0.8rem; text-align: left; vertical-align: top;
          border-bottom: 1px solid #ddd }
 pre { background: #f4f4f4; padding: 0.8rem; overflow-x: auto; font-size: 0.85rem }
@@ -50,7 +50,7 @@ class Report:
 
     def image(self, png: bytes, caption: str = "") -> None:
         data = base64.b64encode(png).decode()
-        image = f'<div class="wide"><img alt="Figure" src="data:image/png;base64,{data}"></div>'
+        image = f'<img alt="Figure" src="data:image/png;base64,{data}">'
         below = f"<figcaption>{_paragraphs(caption)}</figcaption>"
         self._parts.append(f"<figure>{image}\n{below}</figure>")
 
