@@ -1,7 +1,7 @@
 """Run the published experiments and the manual's examples; write docs/gallery.md and the figures.
 
 python tools/gallery.py            # everything
-python tools/gallery.py NAME ...   # run only these, and redraw the others from results/gallery
+python tools/gallery.py NAME ...   # run only these; other verdicts come from results/gallery
 """
 
 import json
@@ -24,8 +24,20 @@ EXAMPLES = {
     "best-size-for-data": "guides/best-size-for-data.toml",
     "holding-a-memory": "guides/holding-a-memory.toml",
     "rule-and-size": "guides/rule-and-size.toml",
+    "which-rate": "guides/which-rate.toml",
+    "relu-with-biases": "committee/relu_with_biases.toml",
 }
 """The figures of other pages, with their files in examples."""
+
+SCRIPTS = {
+    "my-data": "guides/my_data.py",
+    "power-law": "guides/power_law.py",
+    "information-exponent": "committee/information_exponent.py",
+    "hebb-and-perceptron": "committee/hebb_and_perceptron.py",
+    "forgetting": "committee/forgetting.py",
+    "widening": "committee/widening.py",
+}
+"""The same for scripts, each of which saves NAME.png in the current folder."""
 
 _WIDEST = 1500  # pixels
 
@@ -67,7 +79,19 @@ def make(name: str, *, again: bool) -> None:
         arguments = ["reproduce", name, "--out", str(folder)]
     print("tutee", *arguments, flush=True)
     subprocess.run([sys.executable, "-m", "tutee", *arguments], check=True, stdout=subprocess.PIPE)
-    image = Image.open(folder / store.PNG).convert("RGB")
+    _into_manual(folder / store.PNG, name)
+
+
+def make_by_script(name: str) -> None:
+    """Run an example script, and put its figure in the manual."""
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    print("python", SCRIPTS[name], flush=True)
+    subprocess.run([sys.executable, ROOT / "examples" / SCRIPTS[name]], check=True, cwd=RESULTS)
+    _into_manual(RESULTS / f"{name}.png", name)
+
+
+def _into_manual(path: Path, name: str) -> None:
+    image = Image.open(path).convert("RGB")
     image.thumbnail((_WIDEST, _WIDEST), Image.Resampling.LANCZOS)
     image.quantize(method=Image.Quantize.MAXCOVERAGE).save(DOCS / "figures" / f"{name}.png")
 
@@ -97,9 +121,13 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    known = [*EXAMPLES, *CATALOGUE]
+    known = [*SCRIPTS, *EXAMPLES, *CATALOGUE]
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"There is no figure {unknown.pop()}. Choose from: {', '.join(known)}.")
-    for name in known:
-        make(name, again=name in (sys.argv[1:] or known))
-    (DOCS / "gallery.md").write_text(page(), encoding="utf-8")
+    chosen = sys.argv[1:] or known
+    for name in chosen:
+        make_by_script(name) if name in SCRIPTS else make(name, again=True)
+    if set(chosen) & set(CATALOGUE):  # the page needs them all
+        for name in sorted(set(CATALOGUE) - set(chosen)):
+            make(name, again=False)
+        (DOCS / "gallery.md").write_text(page(), encoding="utf-8")

@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 from tutee import committee, plasticity
 from tutee._scope import Option, Scope
 from tutee._settings import Settings
-from tutee.committee import prediction
+from tutee.committee import coverage
 from tutee.committee.engines import choice
 from tutee.plasticity.engines import catalogue
 from tutee.plasticity.options import Options
@@ -15,8 +15,8 @@ from tutee.plasticity.theory.linear import LinearTheory
 from tutee.plasticity.theory.sigmoid import SigmoidTheory
 
 COMMITTEE = {
-    "limit N → ∞": prediction.LIMIT_SCOPE,
-    "1/N theory": prediction.CORRECTIONS_SCOPE,
+    "limit N → ∞": coverage.LIMIT_SCOPE,
+    "1/N theory": coverage.CORRECTIONS_SCOPE,
     **{f'`"{name}"`': engine.scope for name, engine in choice.ENGINES.items()},
 }
 PLASTICITY = {

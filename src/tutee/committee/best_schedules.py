@@ -166,7 +166,7 @@ class _Optimisation:
         return self.model.replace(learning_rate=Schedule(*knots))
 
     def _solved(self, knots: Knots) -> xr.Dataset:
-        """Return `error` at the knots, as `predict` gives it, or else as the mean over the starts."""
+        """Return `error` at the knots: that of `predict`, or the mean over several starts."""
         if len(self.states) > 1:
             return xr.Dataset({"error": ("alpha", self._final(0.25).curve(knots))})
         with quietly():

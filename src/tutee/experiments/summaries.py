@@ -22,8 +22,8 @@ def tables(result: Result) -> list[Table]:
     """Return the summary of a run or of a sweep."""
     if "sweep" not in result.groups:
         return _summary(result).tables(result.groups)
-    both = result.groups.get("outcome"), answers(result)
-    return [_outcome_table(each) for each in both if each]
+    found = result.groups.get("outcome"), *answers(result)
+    return [_outcome_table(each) for each in found if each]
 
 
 def headline(result: Result) -> str:
@@ -32,9 +32,9 @@ def headline(result: Result) -> str:
     return lead(result.groups) if lead and "sweep" not in result.groups else ""
 
 
-def answers(result: Result) -> xr.Dataset:
-    """Return what the points of a sweep found beside their final errors; it may be empty."""
-    return _summary(result).answers(result.groups)
+def answers(result: Result) -> list[xr.Dataset]:
+    """Return each quantity that the points of a sweep found beside their final errors."""
+    return [each for each in _summary(result).answers(result.groups) if each]
 
 
 def _summary(result: Result) -> Any:

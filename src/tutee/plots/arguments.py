@@ -28,3 +28,8 @@ def optional(result: Any, own: Container[str], key: str) -> Any:
     """Return one point, or None if nothing is given or a sweep has only padding there."""
     point = None if result is None else one_point(result, own, key)
     return point if point is not None and any(x.notnull().any() for x in point.values()) else None
+
+
+def n_inputs(result: xr.Dataset) -> int:
+    """Return N, which in a point of a sweep may be a coordinate."""
+    return int(result["n_inputs"] if "n_inputs" in result else result.attrs["n_inputs"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -17,11 +18,23 @@ from tutee._settings import Array
 from tutee.committee.comparison import compare
 from tutee.committee.datasets import LONG_NAMES
 from tutee.plots import style
-from tutee.plots.arguments import either, optional
+from tutee.plots.arguments import either, n_inputs, optional
+from tutee.plots.rates import DIMS, convergence, schedule, scheduled_error
 
-__all__ = ["correction", "error", "escape_times", "figure", "overlaps", "principal_direction"]
+__all__ = [
+    "convergence",
+    "correction",
+    "error",
+    "escape_times",
+    "figure",
+    "overlaps",
+    "principal_direction",
+    "schedule",
+    "scheduled_error",
+]
 
 Time = Literal["alpha", "tau"]
+Panel = Callable[..., Axes]
 
 _TIME_LABELS = {"alpha": r"$\alpha$ = examples / $N$", "tau": r"$\tau = \eta\alpha$"}
 _MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
@@ -31,6 +44,8 @@ _SYMBOLS = {"student_output": "v", "student_bias": "b"}
 _CAPTIONS = {
     "R": "What each student unit shares with each teacher unit. Curves part as units specialise.",
     "Q": "The squared lengths Q[i,i] of the student's weight vectors, and their dot products.",
+    "field_R": "How closely, on these inputs, each student field follows each teacher field.",
+    "field_Q": "The covariances of the student's fields. Inputs of large variance count most here.",
     "task_error": "The error on each teacher's task. A rise after a switch is forgetting.",
     "student_output": "The weight with which each student unit enters the output.",
     "student_bias": "The bias of each student unit.",
@@ -65,11 +80,6 @@ def _through_escape(ax: Axes, quantiles: xr.DataArray, given: xr.Dataset, time: 
         label="its band, 16% to 84%",
     )
     return median
-
-
-def _size(result: xr.Dataset) -> int:
-    """Return N, which in a point of a sweep may be a coordinate."""
-    return int(result["n_inputs"] if "n_inputs" in result else result.attrs["n_inputs"])
 
 
 def _points(
@@ -160,7 +170,7 @@ def error(
         ax.add_collection(bundle, autolim=False)
         ax.plot([], [], color=style.SKY, linewidth=0.8, label=f"single runs ({len(single)} shown)")
     if runs is not None:
-        label = f"mean of {replica_count(runs)} runs ± s.e., $N$ = {_size(runs)}"
+        label = f"mean of {replica_count(runs)} runs ± s.e., $N$ = {n_inputs(runs)}"
         if diverged := int(runs.diverged.sum()):
             label += f"\nwarning: {diverged} diverged"
         _points(ax, x, found["mean"], found.standard_error, style.BLUE, label=label)
@@ -217,14 +227,14 @@ def correction(
     rate = theory.tau.values[-1] / (theory.alpha.values[-1] or 1)
     divided = bool(rate > 0) and np.allclose(theory.tau, rate * theory.alpha, rtol=1e-9, atol=0)
     scale = 1 / rate if divided else 1.0
-    shift = theory.error_shift * _size(theory) * scale
+    shift = theory.error_shift * n_inputs(theory) * scale
     ax.axhline(0, color=style.GREY, linewidth=0.6)
     ax.plot(x, shift.where(theory.trusted), color=style.VERMILION, label="1/N theory")
     if runs is not None:
-        scale *= _size(runs)
+        scale *= n_inputs(runs)
         with np.errstate(invalid="ignore"):
             measured = scale * (found["mean"] - found.limit)
-        label = f"simulation ± s.e., $N$ = {_size(runs)}"
+        label = f"simulation ± s.e., $N$ = {n_inputs(runs)}"
         _points(ax, x, measured, scale * found.standard_error, style.BLUE, label=label)
     if not theory.trusted.all():
         ax.set_ylim(ax.get_ylim())  # what is not trusted does not set the scale
@@ -254,7 +264,7 @@ def overlaps(
     Args:
         theory: a result of `predict`, or None.
         runs: a result of `simulate`, reduced or not, or None.
-        name: "R", "Q", "student_output", "student_bias" or "task_error".
+        name: "R", "Q", "field_R", "field_Q", "student_output", "student_bias" or "task_error".
         time: what lies along the x axis: "alpha", or "tau", which is ∫η dα.
         ax: where to draw; the current axes by default.
 
@@ -272,7 +282,9 @@ def overlaps(
     (theory, runs, given), ax = _either(theory, runs, name), style.axes_or_current(ax)
     x, found = given[time].values, compare(theory, runs, name).transpose("alpha", ...)
     shape = next(iter(found.values())).shape[1:]
-    entries = [index for index in np.ndindex(shape) if name != "Q" or index[0] <= index[1]]
+    entries = [
+        index for index in np.ndindex(shape) if not name.endswith("Q") or index[0] <= index[1]
+    ]
     for n, index in enumerate(entries[:256]):
         turn, place = divmod(n, len(style.COLOURS))
         colour, marker = style.COLOURS[place], style.MARKERS[(place + turn) % len(style.MARKERS)]
@@ -373,7 +385,12 @@ def escape_times(
 
 
 def figure(
-    theory: xr.Dataset | None, runs: xr.Dataset | None = None, escape: xr.Dataset | None = None
+    theory: xr.Dataset | None,
+    runs: xr.Dataset | None = None,
+    escape: xr.Dataset | None = None,
+    *,
+    best_schedule: xr.Dataset | None = None,
+    critical_rate: xr.Dataset | None = None,
 ) -> Figure:
     """Set out the panels as ``tutee run`` does.
 
@@ -381,6 +398,8 @@ def figure(
         theory: a result of `predict`, or None.
         runs: a result of `simulate`, reduced or not, or None.
         escape: a result of `predict_escape`, or the stored group of that name.
+        best_schedule: a result of that verb, whose panels then come first.
+        critical_rate: the same.
 
     Returns:
         A new figure, which pyplot does not manage. Save it with ``savefig``.
@@ -392,22 +411,39 @@ def figure(
         >>> len(figure(theory).axes)  # the error, its correction, R and Q
         4
     """
+    panels: list[Panel] = []
+    if best := optional(best_schedule, DIMS, "best_schedule"):
+        panels += [partial(schedule, best), partial(scheduled_error, best)]
+    if critical := optional(critical_rate, DIMS, "critical_rate"):
+        panels.append(partial(convergence, critical))
+    if theory is not None or runs is not None or (best_schedule is None and critical_rate is None):
+        panels += _learning_panels(theory, runs, optional(escape, _ESCAPE_DIMS, "escape"))
+    whole, axes = style.grid(len(panels) or 1)
+    for panel, ax in zip(panels, axes, strict=False):
+        panel(ax=ax)
+    return whole
+
+
+def _learning_panels(
+    theory: xr.Dataset | None, runs: xr.Dataset | None, escape: xr.Dataset | None
+) -> list[Panel]:
     theory, runs, given = _either(theory, runs, "error")
-    escape = optional(escape, _ESCAPE_DIMS, "escape")
-    names = [
-        name
-        for name in ("task_error", "R", "Q", "student_output", "student_bias")
-        if has(given, name)
-    ]
-    corrected = theory is not None and "trusted" in theory
-    whole, axes = style.grid(1 + bool(escape) + corrected + len(names))
-    ax = error(theory, runs, ax=axes.pop(0), escape=escape)
+    panels: list[Panel] = [partial(_error_and_level, theory, runs, escape)]
+    if escape:
+        panels.append(partial(escape_times, escape, escape.get("measured")))
+    if theory is not None and "trusted" in theory:
+        panels.append(partial(correction, theory, runs))
+    for name in ("task_error", "R", "Q", "field_R", "field_Q", "student_output", "student_bias"):
+        if has(given, name):
+            panels.append(partial(overlaps, theory, runs, name=name))
+    return panels
+
+
+def _error_and_level(
+    theory: xr.Dataset | None, runs: xr.Dataset | None, escape: xr.Dataset | None, *, ax: Axes
+) -> Axes:
+    error(theory, runs, ax=ax, escape=escape)
     if escape:
         ax.axhline(escape.level.item(), color=style.GREY, linewidth=0.8, label="escape level")
         style.legend(ax)
-        escape_times(escape, escape.get("measured"), ax=axes.pop(0))
-    if theory is not None and corrected:
-        correction(theory, runs, ax=axes.pop(0))
-    for name in names:
-        overlaps(theory, runs, name=name, ax=axes.pop(0))
-    return whole
+    return ax

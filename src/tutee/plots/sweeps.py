@@ -1,6 +1,7 @@
 """Panels for sweeps of either family. Each takes the group ``outcome``."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -195,14 +196,16 @@ def heat_map(outcome: xr.Dataset, name: str, x: str, y: str, *, ax: Axes | None 
     return ax
 
 
-def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Figure:
+def figure(
+    outcome: xr.Dataset | None, answers: xr.Dataset | Sequence[xr.Dataset] | None = None
+) -> Figure:
     """Set out a sweep as ``tutee run`` does: curves, and with two settings or more, heat maps.
 
     If there is a test set, its error comes first and the training error after it.
 
     Args:
         outcome: the group ``outcome`` of a sweep, as a dataset.
-        answers: a second quantity in the same form, such as the escape time, for one more panel.
+        answers: further quantities in the same form, such as the escape time; each gets a panel.
 
     Returns:
         A new figure, which pyplot does not manage. Save it with ``savefig``.
@@ -215,6 +218,13 @@ def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Fig
         >>> figure(outcome).axes[0].get_ylabel()
         'final generalisation error'
     """
+    further = [
+        each for each in ([answers] if isinstance(answers, xr.Dataset) else answers or []) if each
+    ]
+    if not outcome and further:
+        whole, axes = style.grid(len(further))
+        _draw_answers(further, axes)
+        return whole
     if outcome is None or not outcome.data_vars:
         whole, (ax,) = style.panels(1, 1)
         ax.text(0.5, 0.5, "No point has a final error to draw.", ha="center")
@@ -226,7 +236,7 @@ def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Fig
     maps = list(dict.fromkeys([series[0], series[-1]])) if others else []
     shape = tuple(outcome.sizes[dim] for dim in rest)
     slices, per_slice = spread(int(np.prod(shape)), _MOST_SLICES), len(quantities) + len(maps)
-    whole, axes = style.grid(len(slices) * per_slice + bool(answers), per_slice if rest else None)
+    whole, axes = style.grid(len(slices) * per_slice + len(further), per_slice if rest else None)
     for number in slices:
         at = dict(zip(rest, np.unravel_index(number, shape) if rest else (), strict=True))
         for quantity in quantities:
@@ -234,11 +244,14 @@ def figure(outcome: xr.Dataset | None, answers: xr.Dataset | None = None) -> Fig
             style.heading(ax, _place(outcome, at))
         for name in maps:
             heat_map(quantities[0].isel(at), name, x, others[0], ax=axes.pop(0))
-    if answers:
-        answers, dims = _longest_first(answers)
-        at = dict.fromkeys(dims[2:], 0)
-        style.heading(curves(answers.isel(at), *dims[:2], ax=axes.pop(0)), _place(answers, at))
+    _draw_answers(further, axes)
     return whole
+
+
+def _draw_answers(answers: list[xr.Dataset], axes: list[Axes]) -> None:
+    for (answer, dims), ax in zip(map(_longest_first, answers), axes, strict=True):
+        at = dict.fromkeys(dims[2:], 0)
+        style.heading(curves(answer.isel(at), *dims[:2], ax=ax), _place(answer, at))
 
 
 def _test_error_first(outcome: xr.Dataset) -> list[xr.Dataset]:

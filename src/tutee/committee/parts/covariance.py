@@ -53,7 +53,7 @@ class Covariance(ABC):
     @cached_property
     def fractions(self) -> Array:
         """φ: the part of the N dimensions that each band takes."""
-        return np.bincount(self._band_of_entry, self._entries[1])
+        return np.bincount(self._band_of_entry, self._entries[1]).astype(float)
 
     @cached_property
     def eigenvalues(self) -> Array:
@@ -73,7 +73,7 @@ class Covariance(ABC):
 
     def effective_dimension(self, n_inputs: int) -> float:
         """Return (trΣ)²/trΣ²."""
-        return n_inputs * self.mean**2 / max(self.eigenvalues**2 @ self.fractions, 1e-300)
+        return n_inputs * self.mean**2 / max(float(self.eigenvalues**2 @ self.fractions), 1e-300)
 
     def _repeats(self, n_inputs: int) -> Indices:
         """Return the whole number of dimensions that each entry takes."""
@@ -145,7 +145,7 @@ class _Decomposed(Covariance):
         if vectors.shape[1] == self.dimension:
             return Projected(coordinates, band)
         # Any basis will do for the rest, which is all in the band of λ = 0.
-        rest = np.linalg.qr((weights - coordinates @ vectors.T).T, mode="r").T
+        rest = np.linalg.qr((weights - coordinates @ vectors.T).T).R.T
         bands = np.append(band[: vectors.shape[1]], np.full(rest.shape[1], band[-1]))
         return Projected(np.hstack([coordinates, rest]), bands)
 

@@ -91,7 +91,7 @@ class _Structured(Inputs):
         return self._longest_step(highest_rate, n_inputs) > _LONG_STEP
 
     def _far_from_limit(self, highest_rate: float, n_inputs: int | None) -> list[str]:
-        N, notes = self._dimension(n_inputs), []
+        N, notes = self._dimension(n_inputs), list[str]()
         if N is None or self.covariance.white:
             return notes
         if (step := self._longest_step(highest_rate, N)) > _LONG_STEP:

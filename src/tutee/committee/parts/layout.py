@@ -136,11 +136,12 @@ class Layout:
         """
         a, b = self.rows, self.columns
         padded = np.pad(gram, (0, self.M))
-        return sum(
+        terms = (
             padded[np.ix_(moved, moved_2)] * C[np.ix_(other, other_2)]
             for moved, other in ((a, b), (b, a))
             for moved_2, other_2 in ((a, b), (b, a))
         )
+        return sum(terms, np.zeros((len(a), len(a))))
 
     def noise_covariance(self, state: Array) -> Array:
         """Return the covariance of the state's response to N(0, I) on every student."""

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from tutee._settings import Array
+from tutee._settings import Array, Indices
 from tutee.committee.banded_system import BandedSystem
 from tutee.committee.moments.choice import is_erf
 from tutee.committee.moments.points import Draw, sobol, symmetric_root
@@ -73,7 +73,7 @@ def _erf_averages(T: Array, v: Array) -> Averages:
     """A product of n slopes has the mean (2/π)^(n/2)/√det(I + T) over its units."""
     K, root = len(T), symmetric_root(T)
 
-    def slopes(units: Array) -> Array:
+    def slopes(units: Indices) -> Array:
         within, count = T[units[..., None], units[..., None, :]], units.shape[-1]
         mean = (2 / np.pi) ** (count / 2) / np.sqrt(np.linalg.det(np.eye(count) + within))
         return mean * v[units].prod(axis=-1)

@@ -21,12 +21,14 @@ from tutee.committee.arguments import (
     Times,
     examples_at,
 )
+from tutee.committee.best_schedules import Bounds
 from tutee.committee.comparison import contradiction
 from tutee.committee.escape import default_level
 from tutee.committee.moments.choice import Method
 from tutee.committee.prediction import check_prediction, prediction_bytes
 from tutee.committee.simulation import CommitteeSimulation
 from tutee.committee.system import System
+from tutee.experiments.committee import rates
 from tutee.experiments.families import Family, Groups
 
 _KEYS_OF = {"theory": ("small_rate", "method"), "simulation": ("engine", "reduce")}
@@ -48,6 +50,9 @@ class Run(Settings):
     escape: StrictBool = False
     escape_level: Positive | None = None
     reduce: StrictBool = False
+    best_schedule: StrictBool = False
+    rate_bounds: Bounds | None = None
+    critical_rate: StrictBool = False
 
     def arguments(self) -> dict[str, dict[str, Any]]:
         """Return the keyword arguments of the verb behind each group that is wanted."""
@@ -58,7 +63,7 @@ class Run(Settings):
             raise InputError(
                 'n_inputs is missing. Add it, or set theory = "limit" and replicas = 0.'
             )
-        if theory == "none" and not replicas:
+        if theory == "none" and not (replicas or self.best_schedule or self.critical_rate):
             raise InputError('theory = "none" and replicas = 0 leave nothing to do. Change one.')
         size = self.n_inputs if theory == "finite" else None
         wanted: dict[str, dict[str, Any]] = {}
@@ -73,7 +78,16 @@ class Run(Settings):
             wanted["simulation"] = {"replicas": replicas} | {
                 key: getattr(self, key) for key in keys
             }
-        return {group: {"alpha": self.alpha, **given} for group, given in wanted.items()}
+        wanted = {group: {"alpha": self.alpha, **given} for group, given in wanted.items()}
+        if self.best_schedule:
+            wanted["best_schedule"] = {
+                "alpha": self.alpha[-1],
+                "n_inputs": self.n_inputs,
+                "bounds": self.rate_bounds,
+            }
+        if self.critical_rate:
+            wanted["critical_rate"] = {}
+        return wanted
 
 
 def _simulation(model: committee.Model, run: Run) -> CommitteeSimulation | None:
@@ -89,6 +103,11 @@ def _check(model: committee.Model, run: Run) -> float:
         raise InputError("escape_level has no effect without escape = true. Add that.")
     if run.escape and run.reduce:
         raise InputError("escape needs each replica's error, which reduce drops. Remove one.")
+    if run.escape and not {"theory", "simulation"} & set(arguments):
+        raise InputError('escape needs the theory or replicas. Remove theory = "none".')
+    if run.rate_bounds and not run.best_schedule:
+        raise InputError("rate_bounds has no effect without best_schedule = true. Add that.")
+    rates.check(model, arguments)
     if simulation := _simulation(model, run):
         size += simulation.result_bytes
     if "theory" in arguments:
@@ -117,6 +136,7 @@ def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -
         "theory" in groups and (curves := _through_escape(model, run, groups["theory"])) is not None
     ):
         groups["theory"]["error_quantile"] = curves
+    groups |= rates.compute(model, arguments)
     for group, keys in _KEYS_OF.items():
         for key in keys if group not in groups else ():
             if getattr(run, key) != Run.model_fields[key].default:

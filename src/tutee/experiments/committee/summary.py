@@ -14,8 +14,33 @@ from tutee.experiments.families import Table
 _ROWS = 9
 
 
+def headline(groups: Mapping[str, xr.Dataset]) -> str:
+    """Return the answer with which a report begins, if the file asked for a rate."""
+    told = []
+    if best := groups.get("best_schedule"):
+        told.append(
+            f"By alpha = {best.alpha.values[-1]:g}, the best schedule reaches an error of "
+            f"{best.final_error.item():.3g}, and the best constant rate, "
+            f"{best.constant_rate.item():.3g}, reaches {best.constant_error.item():.3g}."
+        )
+    if critical := groups.get("critical_rate"):
+        told.append(f"The student cannot converge above the rate {critical.critical_rate:.3g}.")
+    return " ".join(told)
+
+
 def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
-    """Return theory beside simulation at a few times, and any escape times."""
+    """Return theory beside simulation at a few times, and any escape times and rates."""
+    found = [_errors_table(groups)] if {"theory", "simulation"} & set(groups) else []
+    if escape := groups.get("escape"):
+        found.append(_escape_table(escape))
+    if best := groups.get("best_schedule"):
+        found += [_final_errors_table(best), _schedule_table(best)]
+    if critical := groups.get("critical_rate"):
+        found.append(_critical_table(critical))
+    return found
+
+
+def _errors_table(groups: Mapping[str, xr.Dataset]) -> Table:
     found = compare(groups.get("theory"), groups.get("simulation"))
     shown = spread(found.sizes["alpha"], _ROWS)
     found = found.isel(alpha=shown)
@@ -46,8 +71,7 @@ def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
         title += "\nThe theory is approximate" + (
             f", to {np.ceil(1000 * bound) / 10:g}%." if bound < 1 else "."
         )
-    errors = [Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))]
-    return errors + ([_escape_table(groups["escape"])] if groups.get("escape") else [])
+    return Table(title, tuple(columns), list(zip(*columns.values(), strict=True)))
 
 
 def _escape_table(escape: xr.Dataset) -> Table:
@@ -62,9 +86,70 @@ def _escape_table(escape: xr.Dataset) -> Table:
     return Table(f"First alpha with an error below {escape.level.item():.4g}", header, rows)
 
 
-def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    """Return the mean escape times of a sweep's points, in the form of the group ``outcome``."""
-    escape, found = groups.get("escape", xr.Dataset()), {}
+def _number(value: xr.DataArray) -> str:
+    return "-" if np.isnan(value.item()) else f"{value.item():.4g}"
+
+
+def _final_errors_table(best: xr.Dataset) -> Table:
+    columns = {"limit": ("final_error", "constant_error")}
+    if "finite_error" in best:
+        columns[f"mean at N = {best.attrs['n_inputs']}"] = "finite_error", "finite_constant_error"
+        columns["std. error"] = "finite_error_se", "finite_constant_error_se"
+    labels = "best schedule", f"best constant, {_number(best.constant_rate)}"
+    rows = [
+        (label, *(_number(best[names[n]]) for names in columns.values()))
+        for n, label in enumerate(labels)
+    ]
+    return Table(f"Error at alpha = {best.alpha.values[-1]:g}", ("learning rate", *columns), rows)
+
+
+def _schedule_table(best: xr.Dataset) -> Table:
+    knots = len(best.rate)
+    rows = [
+        (_number(best.alpha[n]), _number(best.rate[n]), _number(best.error[n]))
+        for n in spread(knots, _ROWS)
+    ]
+    title = f"The best schedule, at {len(rows)} of its {knots} times; summary.csv has them all"
+    return Table(title, ("alpha", "rate", "error"), rows)
+
+
+def _critical_table(critical: xr.Dataset) -> Table:
+    headings = {
+        "critical_rate": "critical rate",
+        "best_rate": "fastest rate",
+        "error_decay": "decay of ln(error) there",
+        "rate_accuracy": "relative error at most",
+    }
+    cells = {text: _number(critical[name]) for name, text in headings.items() if name in critical}
+    return Table("Close to the solution, without noise", tuple(cells), [tuple(cells.values())])
+
+
+def answers(groups: Mapping[str, xr.Dataset]) -> list[xr.Dataset]:
+    """Return a sweep's escape times and rates, each in the form of the group ``outcome``."""
+    escape, best, critical = (
+        groups.get(name, xr.Dataset()) for name in ("escape", "best_schedule", "critical_rate")
+    )
+    errors = {"final_error": "best schedule", "constant_error": "best constant rate"}
+    errors["finite_error"] = "best schedule at n_inputs"
+    rates = _labelled(critical, {"critical_rate": "critical", "best_rate": "fastest at the end"})
+    rates |= _labelled(best, {"constant_rate": "best constant for the budget"})
+    return [
+        _escape_times(escape),
+        xr.Dataset(_labelled(best, errors), attrs={"quantity": "least final error"}),
+        xr.Dataset(rates, attrs={"quantity": "learning rate", "scale": "linear"}),
+    ]
+
+
+def _labelled(group: xr.Dataset, labels: Mapping[str, str]) -> dict[str, xr.DataArray]:
+    return {
+        name: group[name].assign_attrs(long_name=label)
+        for name, label in labels.items()
+        if name in group
+    }
+
+
+def _escape_times(escape: xr.Dataset) -> xr.Dataset:
+    found = {}
     if "mean_time" in escape:
         found["predicted"] = escape.mean_time.assign_attrs(long_name="predicted")
     if "measured" in escape:

@@ -134,7 +134,7 @@ def tables(groups: Mapping[str, xr.Dataset]) -> list[Table]:
     return found
 
 
-def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+def answers(groups: Mapping[str, xr.Dataset]) -> list[xr.Dataset]:
     """Return the best sizes of a sweep's points, in the form of the group ``outcome``."""
     theory, runs = (groups.get(name, xr.Dataset()) for name in ("theory", "simulation"))
     found = {
@@ -151,4 +151,4 @@ def answers(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
         found["simulated"] = search.best_synapses.assign_attrs(long_name="measured")
         found["low"] = search.best_interval.isel(end=0).assign_attrs(long_name="95% from")
         found["high"] = search.best_interval.isel(end=1).assign_attrs(long_name="to")
-    return xr.Dataset(found, attrs={"quantity": "best size N", "infinite": "larger is better"})
+    return [xr.Dataset(found, attrs={"quantity": "best size N", "infinite": "larger is better"})]

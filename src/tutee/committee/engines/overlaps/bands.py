@@ -61,7 +61,7 @@ def _triangle(part: Array, K: int, D: int, blocks: int) -> Array:
     units, columns = part.shape[-2:]
     whole, lower = (np.zeros((*part.shape[:-2], D, width)) for width in (columns, D))
     whole[..., D - units :, :] = part
-    lower[..., :columns] = np.linalg.qr(np.roll(whole, -K, axis=-2).mT, mode="r").mT
+    lower[..., :columns] = np.linalg.qr(np.roll(whole, -K, axis=-2).mT).R.mT
     return np.moveaxis(np.broadcast_to(lower, (blocks, LANES, D, D)), 1, -1)
 
 

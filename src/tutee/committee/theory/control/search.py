@@ -73,7 +73,7 @@ class Search:
         padded = np.pad(errors, 1, constant_values=np.inf)
         minima = np.flatnonzero((padded[1:-1] < padded[:-2]) & (padded[1:-1] <= padded[2:]))
         found = []
-        for n in sorted(minima, key=errors.__getitem__)[:2]:
+        for n in minima[np.argsort(padded[minima + 1], kind="stable")[:2]]:
             around = rates[max(n - 1, 0)], rates[min(n + 1, len(rates) - 1)]
             refined = optimize.minimize_scalar(
                 lambda rate: np.log(min(fine(self.constant(rate)), _WORST) + FLOOR),

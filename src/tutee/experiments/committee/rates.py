@@ -1,0 +1,50 @@
+"""The groups ``best_schedule`` and ``critical_rate`` of a result."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import xarray as xr
+
+from tutee import committee
+from tutee._errors import InputError
+from tutee._results import warn
+from tutee._settings import checked
+from tutee.committee import best_schedules, critical_rates
+from tutee.experiments.families import Groups
+
+Wanted = Mapping[str, Mapping[str, Any]]
+"""The keyword arguments of the verb behind each group that a run asks for."""
+
+
+def check(model: committee.Model, wanted: Wanted) -> None:
+    """Refuse a model for which a wanted rate cannot be found."""
+    if "best_schedule" in wanted:
+        request = checked(best_schedules.ScheduleRequest, **wanted["best_schedule"])
+        best_schedules.checked_system(model, request)
+    if "critical_rate" in wanted:
+        critical_rates.checked_system(model)
+
+
+def compute(model: committee.Model, wanted: Wanted) -> Groups:
+    """Return the wanted groups. One that fails holds only a warning, and costs no other work."""
+    verbs: dict[str, Callable[..., xr.Dataset]] = {
+        "best_schedule": _best_schedule,
+        "critical_rate": _critical_rate,
+    }
+    groups = {}
+    for name in filter(wanted.__contains__, verbs):
+        try:
+            groups[name] = verbs[name](model, **wanted[name])
+        except InputError as reason:
+            groups[name] = xr.Dataset()
+            warn(groups[name], str(reason))
+    return groups
+
+
+def _best_schedule(model: committee.Model, **arguments: Any) -> xr.Dataset:
+    """Each schedule has its own times, so a sweep stacks them by their numbers."""
+    return committee.best_schedule(model, **arguments).swap_dims(alpha="knot")
+
+
+def _critical_rate(model: committee.Model) -> xr.Dataset:
+    return committee.critical_rate(model).set_coords("rate")
