@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
-from tutee import committee, plots
+from tutee import committee
+from tutee.plots import committee as plots
 
 rows = load_digits().data
 rows = rows - rows.mean(axis=0)
@@ -24,7 +25,7 @@ theory = committee.predict(model, alpha=alpha)
 runs = committee.simulate(model, alpha=alpha, n_inputs=N, replicas=200, seed=1)
 
 _, ax = pyplot.subplots(figsize=(5.6, 3.9), layout="constrained")
-plots.committee.error(theory, runs, ax=ax)
+plots.error(theory, runs, ax=ax)
 ax.plot(alpha, committee.predict(white, alpha=alpha).error, ":", label="theory for white inputs")
 ax.set_xscale("log")
 ax.legend(fontsize=8)

@@ -213,10 +213,16 @@ VERBS = {
     "simulate": lambda model: committee.simulate(model, alpha=[1], n_inputs=30, seed=1),
     "find_plateau": committee.find_plateau,
     "predict_escape": lambda model: committee.predict_escape(model, n_inputs=30, samples=2),
+    "critical_rate": committee.critical_rate,
 }
 # Batches do not change the limit, and a fixed point is the same from any start that reaches it.
 SLOW_ESCAPES = ("student_bias", "teacher_bias", "loss")  # it starts from find_plateau's answer
 CANNOT_MATTER = {("find_plateau", "batch_size"), ("find_plateau", "Q"), ("find_plateau", "R")}
+# The critical rate is that at the solution, from wherever the students come.
+CANNOT_MATTER |= {
+    ("critical_rate", argument) for argument in ("Q", "R", "learning_rate", "batch_size")
+}
+ANSWERS = {"predict_escape": "escape_time", "critical_rate": "decay"}
 
 
 @pytest.mark.parametrize("verb", VERBS)
@@ -230,7 +236,7 @@ def test_every_argument_is_used_warned_of_or_refused(verb):
             found = VERBS[verb](committee.Model(**BASE | changes))
         except InputError:
             continue
-        name = "escape_time" if verb == "predict_escape" else "error"
+        name = ANSWERS.get(verb, "error")
         same = np.allclose(found[name], plain[name], rtol=1e-6)
         if same and warnings_of(found) == warnings_of(plain):
             ignored.add((verb, argument))

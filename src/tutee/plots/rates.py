@@ -79,7 +79,7 @@ def scheduled_error(best: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         ax.plot(best.alpha, best[curve].clip(_LOWEST_ERROR), dashes, color=colour, label=label)
         if finite in best and np.isfinite(mean := best[finite].item()):
             bar = np.nan_to_num(best[f"{finite}_se"].item())
-            about = f"its mean at $N$ = {n_inputs(best)}"
+            about = f"{label}: mean at $N$ = {n_inputs(best)}"
             ax.errorbar(budget, mean, bar, color=colour, marker="o", label=about, **style.POINTS)
     if ax.containers:
         told += " Points are what finite networks reach."
