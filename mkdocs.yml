@@ -31,6 +31,9 @@ nav:
   - Guides:
       - Is my N large enough?: guides/input-dimension.md
       - How long is the plateau?: guides/plateau.md
+      - What happens with my data?: guides/my-data.md
+      - How do power-law inputs slow learning?: guides/power-law.md
+      - Which learning rate?: guides/which-rate.md
       - Which size is best?: guides/best-size.md
       - Which size is best for my data?: guides/best-size-for-data.md
       - How much compensation holds a memory?: guides/holding-a-memory.md
