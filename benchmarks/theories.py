@@ -1,8 +1,9 @@
-"""Theories for any unit and for wide networks, and the engine "auto" on wide ones.
+"""Theories for any unit, wide networks and spectra; best schedules; engines on those models.
 
 Times are in units of 40,000 baseline examples at K = M = 2 and N = 1000, which is about a second.
 """
 
+import tracemalloc
 import warnings
 from functools import partial
 
@@ -23,6 +24,11 @@ def three(activation, **options):
     return model(3, 3, 0.3, activation=activation, **options)
 
 
+def power_law(count):
+    values = np.arange(1, count + 1) ** -2.0
+    return committee.Spectrum(values / values.mean())
+
+
 THEORIES = (  # what, the model, the last alpha, further arguments, the target
     *(
         (f"{unit}, K = M = 3, with 1/N", three(unit), 20, {"n_inputs": N}, 1)
@@ -39,6 +45,13 @@ THEORIES = (  # what, the model, the last alpha, further arguments, the target
     ("erf, K = M = 64, with 1/N", model(64, 64, 0.0375), 10, {"n_inputs": N}, 10),
     ("erf, K = 500, M = 4", model(500, 4, 0.0048), 150, {}, 10),
     ("relu, K = M = 10", model(10, 10, 0.1, activation="relu"), 1e4, {}, 5),
+    (
+        "erf, K = M = 2, 1000 eigenvalues",
+        model(2, 2, 0.5, input_covariance=power_law(1000)),
+        300,
+        {},
+        1,
+    ),
 )
 
 
@@ -49,11 +62,55 @@ def theories():
         seconds = best_cpu_seconds(
             partial(work, alpha=np.linspace(0, stop, 21)), 3 if target == 1 else 1
         )
-        unit = 40_000 * time_committee(2, N) / 1e9
+        report(f"{name}, to alpha = {stop:g}", seconds, target)
+
+
+def report(name, seconds, target):
+    unit = 40_000 * time_committee(2, N) / 1e9
+    print(f"{name}: {seconds:.2f} s, or {seconds / unit:.2f} (target {target})", flush=True)
+
+
+def schedules():
+    for K, budget in ((1, 100), (2, 100), (3, 200)):
+        machine = model(K, K, 1, label_noise=0.1)
+        work = partial(committee.best_schedule, machine, alpha=budget, progress=False)
+        report(f"best_schedule, K = M = {K}, budget {budget}", best_cpu_seconds(work, 2), 10)
+
+
+def runs_in_bands():
+    white = model(2, 2, 0.7)
+    bands = white.replace(input_covariance=committee.Spectrum([4, 1, 0.2], [0.1, 0.4, 0.5]))
+    request = {"alpha": [10], "n_inputs": N, "replicas": 1024, "seed": 0, "threads": 1}
+    plain, banded = (
+        best_cpu_seconds(partial(committee.simulate, machine, **request, progress=False), 4)
+        for machine in (white, bands)
+    )
+    print(f"three bands: {banded / plain:.2f} times the cost of white inputs (target 4)")
+
+
+def seconds_and_megabytes(options):
+    def work():
+        committee.predict(model(2, 2, 0.5, **options), alpha=[100], progress=False)
+
+    seconds = best_cpu_seconds(work, 2)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return np.array([seconds, peak / 1e6])
+
+
+def growth():
+    rows = np.random.default_rng(0).normal(size=(200_000, 100)) / np.arange(1, 101) ** 0.5
+    for name, small, large in (
+        ("10⁴ eigenvalues", *({"input_covariance": power_law(n)} for n in (10**4, 10**5))),
+        ("20,000 rows of 100 inputs", {"inputs": rows[:20_000]}, {"inputs": rows}),
+    ):
+        base = seconds_and_megabytes(small)
+        time, memory = seconds_and_megabytes(large) / base
         print(
-            f"{name}, to alpha = {stop:g}: {seconds:.2f} s, or {seconds / unit:.2f} "
-            f"(target {target})",
-            flush=True,
+            f"the limit for {name}: {base[0]:.2f} s and {base[1]:.0f} MB; ten times as many take "
+            f"{time:.1f} times the time and {memory:.1f} times the memory"
         )
 
 
@@ -86,4 +143,7 @@ def wide_runs():
 def main():
     with warnings.catch_warnings(action="ignore"):
         theories()
+        schedules()
+        growth()
+    runs_in_bands()
     wide_runs()

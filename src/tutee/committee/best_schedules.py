@@ -34,7 +34,7 @@ _HIGHEST = 4  # times the usual rate, unless there are bounds
 _SEARCHED_BANDS, _MOST_STEPS = 8, 600  # faster bands than these steps resolve are merged
 _LARGEST_STATE = 400
 _AGREEMENT = 0.01  # between the search's error and the solver's
-_HALVINGS = 3
+_HALVINGS, _ROUNDS = 3, 6
 
 
 def _pair(value: object) -> object:
@@ -72,7 +72,7 @@ def best_schedule(
 ) -> xr.Dataset:
     """Find the learning rates that give the least error, for N → ∞, at the end of a budget.
 
-    The search sets out from five schedules, and so may miss a better optimum. The model's own
+    The search sets out from six schedules, and so may miss a better optimum. The model's own
     `learning_rate` does not matter.
 
     Args:
@@ -175,12 +175,15 @@ class _Optimisation:
     def _optimum(self, constant: Candidate) -> tuple[Knots, xr.Dataset]:
         """Return the best schedule and its solution. Steps shrink until the two errors agree."""
         improved, rough = self.search.improved, self._final(1, _FEW_STARTS)
-        found = [improved(rough, knots, 14, 1e-2) for knots in self.search.starts(constant.knots)]
+        firsts = [*self.search.starts(constant.knots), self.search.annealed(rough)]
+        found = [improved(rough, knots, 14, 1e-2) for knots in firsts]
         found = [improved(rough, each.knots, 40, 2e-4) for each in search.promising(found)]
         best = min(found, key=lambda each: each.error)
         best = improved(rough, search.with_more_knots(best.knots), 30, 2e-4)
         if len(self.states) > 1:
             best = improved(self._final(1), best.knots, 12, 3e-3)
+        else:
+            best = self.search.polished(rough, best, _ROUNDS)
         solved = self._solved(best.knots)
         for halving in range(1, _HALVINGS + 1):
             gap = abs(np.log((solved.error[-1].item() + 1e-13) / (best.error + 1e-13)))

@@ -5,6 +5,7 @@ improved a little, and the most promising are then refined, on more knots and wi
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _SCANNED = 40
 _KNOTS, _FURTHER_KNOTS = 21, 8
 _LEVELS = (0.08, 0.35, 0.6, 0.8)  # of `usual_rate`
 _LONG = 600  # in τ, over `usual_rate`: beyond it, starts anneal and knots are spaced geometrically
+_SETTLED = 5e-4  # the relative gain of a round
 _WORST = 1e6  # stands for the error of a solution that diverges
 
 
@@ -89,6 +91,29 @@ class Search:
         annealing = np.minimum(1, _LONG / self.usual / np.maximum(alpha, alpha[1] / 1e6))
         levels = np.unique(np.clip(np.multiply(_LEVELS, self.usual), *self.bounds))
         return [constant, *(Knots(alpha, (x * annealing).clip(*self.bounds)) for x in levels)]
+
+    def annealed(self, final: FinalError) -> Knots:
+        """Return the best of some schedules that learn at one rate, and then anneal as 1/α.
+
+        Under noise a long optimum has this shape, and is far from every flat start.
+        """
+        alpha, scale = self.constant(0).alpha, self.usual / 2
+        found = []
+        for level, turn, slowness in product((0.25, 0.5), alpha[1:-1:2], (1, 4, 16)):
+            self.bar.pulse()
+            late = slowness * scale / np.maximum(alpha - turn / 2, turn / 2)
+            rate = np.minimum(level * self.usual, np.where(alpha <= turn, np.inf, late))
+            knots = Knots(alpha, rate.clip(*self.bounds))
+            found.append(Candidate(final(knots), knots))
+        return min(found, key=lambda each: each.error).knots
+
+    def polished(self, final: FinalError, best: Candidate, rounds: int) -> Candidate:
+        """Set out again, in units that fit the rates now reached, until that gains nothing."""
+        for _ in range(rounds):
+            before, best = best, self.improved(final, best.knots, 30, 1e-5)
+            if best.error + FLOOR > (1 - _SETTLED) * (before.error + FLOOR):
+                break
+        return best
 
     def improved(self, final: FinalError, knots: Knots, evaluations: int, gain: float) -> Candidate:
         """Minimise ln ε_g by L-BFGS-B, until an iteration gains less than `gain` in it."""
