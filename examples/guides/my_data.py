@@ -24,9 +24,10 @@ model = committee.Model.from_weights(students / 2, teachers, learning_rate=0.5, 
 theory = committee.predict(model, alpha=alpha)
 runs = committee.simulate(model, alpha=alpha, n_inputs=N, replicas=200, seed=1)
 
-_, ax = pyplot.subplots(figsize=(5.6, 3.9), layout="constrained")
+_, ax = pyplot.subplots(figsize=(6.2, 4.2), layout="constrained")
 plots.error(theory, runs, ax=ax)
 ax.plot(alpha, committee.predict(white, alpha=alpha).error, ":", label="theory for white inputs")
 ax.set_xscale("log")
-ax.legend(fontsize=8)
+ax.set_ylim(top=0.5)
+ax.legend(fontsize=8, loc="lower left", frameon=False)
 pyplot.savefig("my-data.png", dpi=130)

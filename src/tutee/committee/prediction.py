@@ -105,6 +105,8 @@ def predict(
         work.variables["error_accuracy"] = Variable((), np.array(work.accuracy))
     attrs = provenance("committee", "predict", model, request.model_dump(mode="json"))
     attrs |= work.attrs | {"label": ", ".join(label)}
+    if system.inputs.caveat:
+        attrs["caveat"] = system.inputs.caveat
     result = datasets.dataset(system, request.alpha, size, work.variables, attrs)
     for note in work.notes + caveats(system, size):
         warn(result, note)

@@ -61,6 +61,8 @@ def _limit_label(theory: xr.Dataset) -> str:
         return label
     if bound >= 1:
         return f"{label}, approximate"
+    if "caveat" in theory.attrs and bound < 0.01:  # so small a bound would seem to be on the data
+        return label
     return f"{label}, approximate to {np.ceil(1000 * bound) / 10:g}%"
 
 
@@ -140,9 +142,8 @@ def error(
     found = compare(theory, runs)
     dot: dict[str, Any] = {"marker": "_", "markersize": 14} if len(x) == 1 else {}
     if theory is not None:
-        ax.plot(
-            x, found.limit, "--", color=style.BLACK, label=_limit_label(theory), zorder=5, **dot
-        )
+        label = "\n".join(filter(None, [_limit_label(theory), theory.attrs.get("caveat")]))
+        ax.plot(x, found.limit, "--", color=style.BLACK, label=label, zorder=5, **dot)
     if "corrected" in found:
         mean, std = found.corrected, found["std"]
         ax.plot(x, mean, color=style.VERMILION, label="theory with 1/N correction", zorder=3, **dot)
@@ -174,8 +175,8 @@ def error(
         if diverged := int(runs.diverged.sum()):
             label += f"\nwarning: {diverged} diverged"
         _points(ax, x, found["mean"], found.standard_error, style.BLUE, label=label)
-        if has(runs, "training_error"):
-            train = compare(None, runs, "training_error")
+        train = compare(None, runs, "training_error") if has(runs, "training_error") else None
+        if train is not None and not np.allclose(train["mean"], found["mean"], 1e-4, 0):
             options = {"marker": "s", "label": "mean training error"}
             _points(ax, x, train["mean"], train.standard_error, style.GREEN, **options)
             shown.append(train["mean"].values)

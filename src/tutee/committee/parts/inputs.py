@@ -26,6 +26,8 @@ class Inputs:
     """Any students' and then the teachers' weights, where those say more than their overlaps."""
     description = ""
     """What a theory's label says that it assumes, if that is not what the runs get."""
+    caveat = ""
+    """One line for a figure, on how far a theory can be trusted with these inputs."""
 
     def __init__(self, training_size: int | None = None) -> None:
         self.training_size = training_size or 0
@@ -174,12 +176,14 @@ class CorrelatedInputs(_Structured):
 class OwnInputs(_Structured):
     """The user's rows. The first ones train and the others, or else all, give the error."""
 
+    caveat = "real data can differ by 15%, or much more"
+
     def __init__(self, rows: Array, training_size: int | None, weights: Array | None) -> None:
         super().__init__(training_size or len(rows))
         self._rows, self.given_weights, self.covariance = rows, weights, OfRows(rows)
         self.tests_on_training_set = self.training_size == len(rows)
         self.test_rows = rows if self.tests_on_training_set else rows[self.training_size :]
-        self.description = "Gaussian inputs of the data's covariance"
+        self.description = "Gaussian inputs like the data"
 
     def check_dimension(self, n_inputs: int) -> None:
         if n_inputs != self._rows.shape[1]:
