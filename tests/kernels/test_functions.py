@@ -1,4 +1,5 @@
 import math
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,24 +7,44 @@ from numba import njit
 from scipy import special
 
 from tutee._kernels import functions
+from tutee._kernels.compiler import helper
 from tutee._kernels.lanes import LANES, as_lanes, total
 
-erf = njit(lambda x: functions.erf_and_bell(x)[0])
-sin = njit(lambda x: functions.sin_cos_pi(x)[0])
-cos = njit(lambda x: functions.sin_cos_pi(x)[1])
-asin = njit(lambda x: math.asin(x))
+
+@helper
+def erf(x):
+    return functions.erf_and_bell(x)[0]
 
 
-@njit
-def _apply(function, x, out):
-    x, out = as_lanes(x), as_lanes(out)
-    for i in range(len(x)):
-        out[i] = function(x[i])
+@helper
+def sin(x):
+    return functions.sin_cos_pi(x)[0]
+
+
+@helper
+def cos(x):
+    return functions.sin_cos_pi(x)[1]
+
+
+@helper
+def asin(x):
+    return math.asin(x)
+
+
+@cache
+def _on_arrays(function):
+    @njit
+    def fill(x, out):
+        x, out = as_lanes(x), as_lanes(out)
+        for i in range(len(x)):
+            out[i] = function(x[i])
+
+    return fill
 
 
 def apply(function, x):
     out = np.empty_like(x)
-    _apply(function, x.reshape(-1, LANES), out.reshape(-1, LANES))
+    _on_arrays(function)(x.reshape(-1, LANES), out.reshape(-1, LANES))
     return out
 
 

@@ -84,5 +84,5 @@ def _sources(package: str = "_kernels") -> str:
     here = Path(__file__).parent
     paths = {*here.glob("*.py"), *(here.parent / package).rglob("*.py")}
     sources = (path.read_bytes() for path in sorted(paths))
-    compiled = b"".join(text for text in sources if b"numba" in text or b".compiler" in text)
+    compiled = b"".join(text for text in sources if b"numba" in text or b"._kernels" in text)
     return f"{version('numba')} {version('llvmlite')} {hashlib.sha256(compiled).hexdigest()}"

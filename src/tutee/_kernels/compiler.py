@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from numba import njit, typeof, types
+from numba import typeof, types
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from tutee._interrupts import heeding_ctrl_c
 from tutee._kernels.cache import cache_for
+from tutee._kernels.inlining import define
+from tutee._kernels.lowering import VIEWS
+from tutee._kernels.pipeline import OPTIONS, Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,14 +28,18 @@ Emit: TypeAlias = Callable[[Context, Builder, NumbaType, Lowered], Lowered]
 Emitted: TypeAlias = tuple[NumbaType, Emit] | None
 """What an intrinsic returns: its signature and the writer of its code, or None for wrong types."""
 
-# Full fastmath would assume that NaN never occurs, and so hide divergence.
-# Nothing takes the address of a kernel or helper, and its wrapper for C would be slow to compile.
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+class _Kernel(CPUDispatcher):
+    """Compiled code that calls a kernel takes it in as it does a subroutine."""
+
+    _numba_type_: NumbaType = None
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = njit(function, nogil=True, **OPTIONS)
+    options = OPTIONS | {"nopython": True, "nogil": True}
+    dispatcher: Any = _Kernel(function, targetoptions=options, pipeline_class=Pipeline)
+    dispatcher._numba_type_ = define(function, lambda *kinds: function, copied=False)
     dispatcher._cache = cache_for(function)
     dispatcher.compile = heeding_ctrl_c()(dispatcher.compile)
     return dispatcher
@@ -48,16 +56,29 @@ def specialised(function: Function, *example: object) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, into the body of its caller."""
-    return njit(function, forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+    define(function, lambda *kinds: function)
+    return function
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a large function that only compiled code calls, once for all calls in a kernel."""
+    define(function, lambda *kinds: function, copied=False)
+    return function
 
 
 def plain(function: Function) -> Function:
     """Return a helper as the Python function that it was, which then runs on NumPy's arrays."""
-    dispatcher: Any = function
-    return dispatcher.py_func
+    return function
 
 
-@intrinsic
+def view(function: Callable[..., Emitted]) -> Any:
+    """Make an intrinsic whose result holds only views of its arguments."""
+    made = intrinsic(function)
+    VIEWS.add(made)
+    return made
+
+
+@view
 def borrowed(typing: Context, value: NumbaType) -> Emitted:
     """``borrowed(x)`` is an array, or a tuple of them, whose references are not counted.
 

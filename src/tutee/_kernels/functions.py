@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
-from tutee._kernels.compiler import OPTIONS, NumbaType, helper
+from tutee._kernels.compiler import NumbaType, helper
+from tutee._kernels.inlining import define
 from tutee._kernels.lanes import Lanes, LanesType, any_lane, convert, horner, reinterpret, where
 
 
@@ -90,7 +90,6 @@ def tanh(x: Lanes) -> Lanes:
     return where(abs(x) < 0.5, x * horner(x * x, _TANH), where(x < 0.0, -far, far))
 
 
-@overload(math.asin, jit_options=OPTIONS | {"forceinline": True})
 def _asin(x: NumbaType) -> Callable[[Lanes], Lanes] | None:
     """``math.asin`` of float64 lanes, to 5e-16. Arguments rounded past ±1 count as ±1."""
 
@@ -107,3 +106,6 @@ def _asin(x: NumbaType) -> Callable[[Lanes], Lanes] | None:
         return where(x < 0.0, -angle, angle)
 
     return asin if isinstance(x, LanesType) else None
+
+
+define(math.asin, _asin)

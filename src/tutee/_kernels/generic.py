@@ -1,34 +1,41 @@
 """Compiled code that is written once, for any kind of number."""
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
-from numba.extending import intrinsic, overload
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from tutee._kernels.compiler import OPTIONS, Context, Emitted, NumbaType
-from tutee._kernels.lanes import packed_view
+from tutee._kernels.compiler import Builder, Context, Emitted, Lowered, NumbaType
 
 Real: TypeAlias = Any
 """For annotations: a float64, or lanes of them, or a number that carries derivatives."""
 Reals: TypeAlias = Any
 """An array of one of those kinds."""
 
+_CACHE_LINE = 64
+
 
 @intrinsic
-def _packed_like(typing: Context, array: NumbaType, like: NumbaType) -> Emitted:
-    result, emit = packed_view(array, like.dtype, 1)
-    return result(array, like), emit
+def zeros_like_kind(typing: Context, like: NumbaType, shape: NumbaType) -> Emitted:
+    """``zeros_like_kind(like, shape)`` is new zeros of the kind of number that `like` holds."""
+    result = types.Array(like.dtype, len(shape), "C", aligned=False)
 
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        lengths = cgutils.unpack_tuple(builder, values[1])
+        itemsize = context.get_abi_sizeof(context.get_data_type(like.dtype))
+        steps = [context.get_constant(types.intp, itemsize)]
+        for length in reversed(lengths):
+            steps.insert(0, builder.mul(steps[0], length))
+        size, *strides = steps
+        owner = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)
+        data = context.nrt.meminfo_data(builder, owner)
+        cgutils.memset(builder, data, size, 0)
+        array = context.make_array(result)(context, builder)
+        data = builder.bitcast(data, array.data.type)
+        context.populate_array(
+            array, data=data, shape=lengths, strides=strides, itemsize=itemsize, meminfo=owner
+        )
+        return array._getvalue()
 
-def zeros_like_kind(like: Reals, shape: tuple[int, ...]) -> Reals:
-    """In compiled code, return zeros of the kind of number that `like` holds."""
-    raise TypeError("zeros_like_kind is for compiled code")
-
-
-@overload(zeros_like_kind, jit_options=OPTIONS, strict=False)
-def _zeros_like_kind(like: NumbaType, shape: NumbaType) -> Callable[..., Reals]:
-    def zeros(like: Reals, shape: tuple[int, ...]) -> Reals:
-        return _packed_like(np.zeros((*shape, like.itemsize // 8)), like)
-
-    return zeros
+    return result(like, types.UniTuple(types.intp, len(shape))), emit

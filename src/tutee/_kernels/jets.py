@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, make_attribute_wrapper, models, overload, register_model
+from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
 from tutee._kernels import functions  # noqa: F401  # gives lanes their math.asin
-from tutee._kernels.compiler import OPTIONS, Builder, Context, Emitted, Lowered, NumbaType, helper
+from tutee._kernels.compiler import Builder, Context, Emitted, Lowered, NumbaType, helper, view
 from tutee._kernels.generic import Real
+from tutee._kernels.inlining import define
 from tutee._kernels.lanes import LANES, LanesType, packed_view, where
 from tutee._settings import Array
 
@@ -81,7 +82,6 @@ class Taylor(NamedTuple):
 
 
 _PARTS = Taylor._fields
-_INLINED = OPTIONS | {"forceinline": True}
 
 
 class _JetType(types.Type):
@@ -109,14 +109,14 @@ def _jet(typing: Context, value: NumbaType, slope: NumbaType, curve: NumbaType) 
     return _JET(value, slope, curve), emit
 
 
-@intrinsic
+@view
 def as_jets(typing: Context, array: NumbaType) -> Emitted:
     """``as_jets(a)`` views a C array of shape (..., 3, 16) as jets of shape (...)."""
     result, emit = packed_view(array, _JET, 2)
     return result(array), emit
 
 
-@intrinsic
+@view
 def vector_of_any_kind(typing: Context, array: NumbaType) -> Emitted:
     """View a C array of shape (n,), (n, 16) or (n, 3, 16) as n floats, lanes or jets."""
     kinds = types.float64, LanesType(types.float64), _JET
@@ -145,7 +145,7 @@ def _inverse(x: Real) -> Real:
 _Form = Callable[..., Real]
 
 
-def _define(
+def _binary(
     *operations: _Form,
     both: _Form | None = None,
     left: _Form | None = None,
@@ -154,41 +154,39 @@ def _define(
     """Define an operation of two jets, of a jet and a scalar, and of a scalar and a jet."""
     forms = {(True, True): both, (True, False): left, (False, True): right}
     for operation in operations:
-        overload(operation, jit_options=_INLINED)(lambda a, b: forms.get((a == _JET, b == _JET)))
+        define(operation, lambda *kinds: forms.get(tuple(kind == _JET for kind in kinds)))
 
 
 def _unary(operation: _Form) -> Callable[[_Form], None]:
-    def define(form: _Form) -> None:
-        overload(operation, jit_options=_INLINED, strict=False)(
-            lambda x: form if x == _JET else None
-        )
+    def register(form: _Form) -> None:
+        define(operation, lambda *kinds: form if kinds == (_JET,) else None)
 
-    return define
+    return register
 
 
-_define(
+_binary(
     operator.add,
     operator.iadd,
     both=lambda a, b: _jet(a.value + b.value, a.slope + b.slope, a.curve + b.curve),
     left=lambda a, b: _jet(a.value + b, a.slope, a.curve),
     right=lambda a, b: _jet(a + b.value, b.slope, b.curve),
 )
-_define(
+_binary(
     operator.sub,
     operator.isub,
     both=lambda a, b: _jet(a.value - b.value, a.slope - b.slope, a.curve - b.curve),
 )
-_define(
+_binary(
     operator.mul,
     both=lambda a, b: _product(a, b),
     right=lambda a, b: _jet(a * b.value, a * b.slope, a * b.curve),
 )
-_define(
+_binary(
     operator.truediv,
     both=lambda a, b: _product(a, _inverse(b)),
     right=lambda a, b: a * _inverse(b),
 )
-_define(
+_binary(
     max,
     left=lambda a, b: _jet(
         max(a.value, b), where(a.value < b, 0.0, a.slope), where(a.value < b, 0.0, a.curve)

@@ -26,7 +26,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-from tutee._kernels.compiler import Builder, Context, Emit, Emitted, Lowered, NumbaType
+from tutee._kernels.compiler import Builder, Context, Emit, Emitted, Lowered, NumbaType, view
 
 LANES = 16
 Lanes: TypeAlias = Any
@@ -327,7 +327,7 @@ def packed_view(array: NumbaType, element: NumbaType, axes: int) -> tuple[NumbaT
     return result, emit
 
 
-@intrinsic
+@view
 def as_lanes(typing: Context, array: NumbaType) -> Emitted:
     """``as_lanes(a)`` views a C array of shape (..., 16) as lanes of shape (...)."""
     result, emit = packed_view(array, LanesType(array.dtype), 1)

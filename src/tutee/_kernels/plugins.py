@@ -18,7 +18,6 @@ from numba.extending import intrinsic
 from tutee._interrupts import heeding_ctrl_c
 from tutee._kernels.cache import cache_for
 from tutee._kernels.compiler import (
-    OPTIONS,
     Builder,
     Context,
     Emitted,
@@ -28,6 +27,7 @@ from tutee._kernels.compiler import (
     kernel,
 )
 from tutee._kernels.lanes import LANES, Lanes, as_lanes
+from tutee._kernels.pipeline import OPTIONS, Pipeline
 from tutee._settings import Array
 
 Pointer: TypeAlias = Any
@@ -50,6 +50,7 @@ def _compiled(function: Callable[..., None]) -> CFunc:
         function,
         _SIGNATURE,
         locals={},
+        pipeline_class=Pipeline,
         options=OPTIONS | {"no_cfunc_wrapper": False, "forceinline": True},
     )
     if function.__module__.partition(".")[0] == "tutee":  # other sources may change unnoticed

@@ -10,11 +10,11 @@ from collections.abc import Callable
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from tutee._kernels import functions  # noqa: F401  # gives lanes their math.asin
-from tutee._kernels.compiler import OPTIONS, NumbaType, helper, kernel
+from tutee._kernels.compiler import NumbaType, helper, kernel
 from tutee._kernels.generic import Real, Reals, zeros_like_kind
+from tutee._kernels.inlining import define
 from tutee._kernels.lanes import LANES, as_lanes
 from tutee._settings import Array, Indices
 from tutee.committee.parts.step import Products
@@ -95,7 +95,6 @@ def _gated_squares(C: Reals, s: Reals, noise: float, G: Reals) -> None:
     raise TypeError("_gated_squares is for compiled code")
 
 
-@overload(_gated_squares, jit_options=OPTIONS, strict=False)
 def _choose_gated_squares(
     C: NumbaType, s: NumbaType, noise: NumbaType, G: NumbaType
 ) -> Callable[..., None]:
@@ -109,6 +108,9 @@ def _choose_gated_squares(
                 G[i, k] = G[k, i] = z * _gated_square(once, once[k], once[k, k], s, noise, work)
 
     return _gate_in_lanes if C.dtype == types.float64 else one_by_one
+
+
+define(_gated_squares, _choose_gated_squares)
 
 
 @helper

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from tutee._kernels.compiler import OPTIONS, NumbaType, borrowed, helper, kernel
+from tutee._kernels.compiler import borrowed, helper, kernel
+from tutee._kernels.inlining import define
 from tutee._kernels.random import Streams, fill_normal
 from tutee._settings import Array, Flags, Indices
 from tutee.plasticity.engines.base import Errors
@@ -54,18 +54,7 @@ def _evaluate(work: Work, weights: Array, data: Tiles, batch: int, learn: bool) 
     raise NotImplementedError
 
 
-@overload(_evaluate, jit_options=OPTIONS)
-def _choose_kernel(
-    work: NumbaType, weights: NumbaType, data: NumbaType, batch: NumbaType, learn: NumbaType
-) -> Callable[..., float]:
-    chosen = _KERNELS[work.instance_class]
-
-    def call(
-        work: NumbaType, weights: NumbaType, data: NumbaType, batch: NumbaType, learn: NumbaType
-    ) -> float:
-        return chosen(work, weights, data, np.int64(batch), np.bool_(learn))  # no literal types
-
-    return call
+define(_evaluate, lambda work, *others: _KERNELS[work.instance_class], copied=False)
 
 
 @helper

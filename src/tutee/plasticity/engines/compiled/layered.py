@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.compiler import helper, subroutine
 from tutee._kernels.lanes import LANES, aligned_zeros
 from tutee._settings import Array, Indices
 from tutee.plasticity.engines.compiled.products import (
@@ -92,7 +92,7 @@ class LayeredLayout(Layout):
         )
 
 
-@kernel
+@subroutine
 def layered_error(work: LayeredWork, weights: Array, data: Tiles, batch: int, learn: bool) -> float:
     """Return the error summed over the tiles; half the gradient comes by backpropagation."""
     copy(weights, work.weights)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.compiler import helper, subroutine
 from tutee._kernels.lanes import aligned_zeros
 from tutee._settings import Array, Indices
 from tutee.plasticity.engines.compiled.products import (
@@ -96,7 +96,7 @@ class LinearLayout(Layout):
         )
 
 
-@kernel
+@subroutine
 def linear_error(work: LinearWork, weights: Array, data: Tiles, batch: int, learn: bool) -> float:
     """Score the outputs DᵀWX. With E for half the loss's slope, half the gradient is DEXᵀ."""
     x, targets = tile_of(data.inputs, batch, 0), tile_of(data.targets, batch, 0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.compiler import helper, subroutine
 from tutee._kernels.lanes import aligned_zeros
 from tutee._kernels.random import Streams, fill_normal
 from tutee._settings import Array, Indices
@@ -98,7 +98,7 @@ class PerturbedLayout(Layout):
         )
 
 
-@kernel
+@subroutine
 def perturbed_error(
     work: PerturbedWork, weights: Array, data: Tiles, batch: int, learn: bool
 ) -> float:

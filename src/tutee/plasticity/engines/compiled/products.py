@@ -10,10 +10,18 @@ from typing import TypeAlias
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tutee._kernels.compiler import Builder, Context, Emitted, Lowered, NumbaType, helper, kernel
+from tutee._kernels.compiler import (
+    Builder,
+    Context,
+    Emitted,
+    Lowered,
+    NumbaType,
+    helper,
+    kernel,
+    view,
+)
 from tutee._kernels.lanes import (
     LANES,
     WIDE_VECTORS,
@@ -33,7 +41,7 @@ Floats: TypeAlias = NDArray[np.floating]
 _WIDE_LAYER = 2**17  # weights, from which the blocking in BLAS pays
 
 
-@intrinsic
+@view
 def window(typing: Context, array: NumbaType, start: NumbaType, shape: NumbaType) -> Emitted:
     """``window(a, start, shape)`` views the entries of a C array from a flat index on.
 
