@@ -43,6 +43,7 @@ Result: TypeAlias = xr.Dataset | xr.DataTree
 """What a verb returned, or one point of a sweep."""
 
 _MOST_LABELS, _MOST_POINTS = 12, 2000
+_MARK_TOP = 0.6  # of the axes: marks of an optimum leave room for the legend
 _QUANTITY_LABELS = {
     "error": "$F$",
     "gradient_norm_squared": r"$\|g\|^2$",
@@ -226,7 +227,7 @@ def sizes(
     ax, colour = style.axes_or_current(ax), style.COLOURS[series]
     alone, shown = label is None, []
     text: str | None
-    top = 0.6 if alone else 1  # marks of the optimum leave room for the legend
+    top = _MARK_TOP if alone else 1
     if runs is not None:
         joined = {"linestyle": "none" if theory is not None and "error" in theory else "-"}
         count = replica_count(runs)
@@ -255,14 +256,16 @@ def sizes(
     for (name, source), dashes in zip(OPTIMA.items(), (":", "-.", "--"), strict=True):
         if theory is not None and name in theory:
             size = theory[name].item()
-            text = f"{source}: $N^*$ = {size:.0f}".replace("inf", "∞") if alone else None
+            text = f"{source}: $N^*$ = {size:.0f}".replace("inf", "∞")
+            if np.isfinite(size) and "note" in theory[name].attrs:
+                text += ", the base size"
             ax.axvline(
                 size if np.isfinite(size) else np.nan,
                 ymax=top,
                 linestyle=dashes,
                 linewidth=1.1,
                 color=style.VERMILION if alone else colour,
-                label=text,
+                label=text if alone else None,
             )
     if not shown:
         ax.plot(given.synapses, np.zeros(given.sizes["network"]), "o", label="the students")
@@ -322,9 +325,8 @@ def best_size(found: Optimum | Result, *, ax: Axes | None = None) -> Axes:
     ax.plot(np.exp(fine), np.exp(cubic(fine)), color=style.BLACK, linewidth=1, label="cubic fit")
     if np.isfinite(size := runs.best_synapses.item()):
         text = f"best: {runs.best_layers.item()}, $N$ = {size:.0f}; 95% interval"
-        ax.axvspan(
-            *runs.best_interval.values, color=style.BLUE, alpha=0.18, linewidth=0, label=text
-        )
+        low, high = runs.best_interval.values
+        ax.axvspan(low, high, 0, _MARK_TOP, color=style.BLUE, alpha=0.18, linewidth=0, label=text)
     else:
         side = runs["look"].item()
         ax.plot([], [], " ", label="no minimum" + f": look at {side} sizes" * bool(side))

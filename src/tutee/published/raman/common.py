@@ -135,5 +135,5 @@ def draw_clear(groups: Results, curves: Axes, sizes: Axes, gamma3: float) -> Non
     style.heading(plot.curves(None, groups["clear"], ax=curves), "Our setting")
     plot.sizes(None, groups["clear"], label=rf"$\gamma_3$ = {gamma3:g}", ax=sizes)
     plot.sizes(None, groups["control"], label=r"control, $\gamma_3$ = 0", series=1, ax=sizes)
-    style.legend(sizes, loc="lower left")
+    style.legend(sizes, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, columnspacing=1)
     style.heading(sizes, "Our setting and its control; bands: measured $N^*$")

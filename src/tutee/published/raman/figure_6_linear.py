@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from tutee import plasticity
 from tutee._ensembles import over_replicas
@@ -20,7 +21,7 @@ _PUBLISHED = {"low": (0.07, 0.03), "middle": (0.06, 0.04), "simulation": (0.05, 
 _MEASURED: Arguments = {"linewidth": 9, "alpha": 0.35, "solid_capstyle": "butt"}
 _FORMULAE: dict[str, tuple[str, Arguments]] = {
     "$N^*$ by the corrected theory": ("optimal_synapses", {"marker": "|", "ls": "", "ms": 11}),
-    "$N^*$ by S.20": ("published_optimal_synapses", {"marker": "x", "ls": ""}),
+    "$N^*$ by the paper (S.20)": ("published_optimal_synapses", {"marker": "x", "ls": ""}),
 }
 
 
@@ -94,14 +95,17 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
             ax.plot(interval, [height] * 2, color=colour, **_MEASURED)
         for formula, look in _FORMULAE.values():
             ax.plot(theory[formula].item(), height, color=colour, **look)
-    ax.plot([], [], color=style.BLACK, linewidth=1, label="corrected theory")
-    ax.plot([], [], color=style.BLACK, label="$N^*$ measured, 95% interval", **_MEASURED)
-    for label, (_, look) in _FORMULAE.items():
-        ax.plot([], [], color=style.BLACK, label=label, **look)
+    style.legend(ax, loc="upper right")  # of the settings; that of the marks goes under the curves
+    settings = ax.get_legend()
+    assert settings is not None
+    ax.add_artist(settings)
+    looks = {"corrected theory": {"linewidth": 1}, "$N^*$ measured, 95% interval": _MEASURED}
+    looks |= {label: look for label, (_, look) in _FORMULAE.items()}
+    marks = [Line2D([], [], color=style.BLACK, label=key, **look) for key, look in looks.items()]
     ax.set_ylabel(f"error $F$ after {groups['simulation'].attrs['cycles']} cycles")
     plot.log_scale(ax, groups["simulation"].final_error.values)
     ax.set_ylim(bottom=ax.get_ylim()[0] / 1.6)  # room for the legend
-    style.legend(ax, loc="lower left")
+    style.legend(ax, handles=marks, loc="lower left")
     style.heading(ax, "Published settings, with their best sizes $N^*$")
 
 
