@@ -25,6 +25,7 @@ NEEDS_REPLICAS = "The best size and its interval need the single replicas, which
 
 CURVE_OF = {"final_error": "error", "final_test_error": "test_error"}
 _LEAST_REPLICAS = 4
+_MOST_NUMBERS = 2**20  # that are resampled at once
 _MOVING = 0.05  # of the error
 _MISFIT = 0.05  # of the mean error, on top of three standard errors
 
@@ -153,7 +154,7 @@ def measure_optimum(
         fits = fits and _has_linear_form(runs, settings)
     chosen: Literal["fit", "parabola"] = "fit" if fits and method != "parabola" else "parabola"
     locate = _fit_optimum if chosen == "fit" else _vertex
-    best, (low, high) = locate(sizes, means), _interval(locate, sizes, errors, request)
+    best, (low, high) = float(locate(sizes, means)), _interval(locate, sizes, errors, request)
     assumed = ", if √F = α/√N + β√N" if chosen == "fit" else ""
     layers = None
     if "layers" in runs.coords:
@@ -201,14 +202,14 @@ def _dips(errors: Array, confidence: float) -> bool:
 
 
 def fit_linear_form(sizes: Array, means: Array) -> Array:
-    """Return α and β of √F = α/√N + β√N, by relative least squares."""
-    design = np.column_stack([1 / np.sqrt(sizes), np.sqrt(sizes)]) / np.sqrt(means)[:, None]
-    return np.linalg.lstsq(design, np.ones(len(sizes)))[0]
+    """Return α and β of √F = α/√N + β√N, by relative least squares. `means` is (…, size)."""
+    design = np.column_stack([1 / np.sqrt(sizes), np.sqrt(sizes)]) / np.sqrt(means)[..., None]
+    return np.linalg.pinv(design).sum(axis=-1).T
 
 
-def _fit_optimum(sizes: Array, means: Array) -> float:
+def _fit_optimum(sizes: Array, means: Array) -> Array:
     alpha, beta = fit_linear_form(sizes, means)
-    return float(max(alpha, 0) / beta) if beta > 0 else np.inf
+    return np.divide(np.maximum(alpha, 0), beta, out=np.full(beta.shape, np.inf), where=beta > 0)
 
 
 def _describes(sizes: Array, errors: Array) -> bool:
@@ -220,29 +221,33 @@ def _describes(sizes: Array, errors: Array) -> bool:
     return bool((misfit <= allowed).all())
 
 
-def _vertex(sizes: Array, means: Array) -> float:
-    """Return where the parabola through the lowest mean and its neighbours has zero slope."""
-    lowest = int(means.argmin())
-    if lowest in (0, len(sizes) - 1):
-        return float(sizes[lowest])
-    x, y = np.log(sizes[lowest - 1 : lowest + 2]), np.log(means[lowest - 1 : lowest + 2])
-    slopes, middles = np.diff(y) / np.diff(x), (x[:-1] + x[1:]) / 2
-    return float(np.exp(np.interp(0, slopes, middles)))
+def _vertex(sizes: Array, means: Array) -> Array:
+    """Return where the parabola through the lowest mean and its neighbours has zero slope.
+
+    `means` is (…, size). Where the lowest is at an end, that size is returned.
+    """
+    x, lowest = np.log(sizes), means.argmin(axis=-1)
+    slopes, middles = np.diff(np.log(means)) / np.diff(x), (x[:-1] + x[1:]) / 2
+    centre = np.clip(lowest, 1, len(sizes) - 2)
+    left, right = (np.take_along_axis(slopes, centre[..., None] + i, -1)[..., 0] for i in (-1, 0))
+    share = np.divide(left, left - right, out=np.zeros(left.shape), where=left < right).clip(0, 1)
+    vertex = np.exp(middles[centre - 1] + share * np.diff(middles)[centre - 1])
+    return np.where(lowest == centre, vertex, sizes[lowest])
 
 
 def _interval(
-    locate: Callable[[Array, Array], float], sizes: Array, errors: Array, request: _Request
+    locate: Callable[[Array, Array], Array], sizes: Array, errors: Array, request: _Request
 ) -> tuple[float, float]:
     """Return the percentile interval, expanded for few replicas (Hesterberg, 2015).
 
     Whole replicas are resampled, because their sizes share a teacher.
     """
     count, generator = len(errors), np.random.default_rng(request.seed)
-    draws = [
-        locate(sizes, errors[generator.integers(count, size=count)].mean(axis=0))
-        for _ in range(request.resamples)
-    ]
+    draws, at_once = [], max(1, _MOST_NUMBERS // errors.size)
+    for done in range(0, request.resamples, at_once):
+        chosen = generator.integers(count, size=(min(at_once, request.resamples - done), count))
+        draws.append(locate(sizes, errors[chosen].mean(axis=1)))
     widened = np.sqrt(count / (count - 1)) * stdtrit(count - 1, (1 - request.confidence) / 2)
     tail = ndtr(widened)
-    low, high = np.quantile(draws, [tail, 1 - tail], method="nearest")
+    low, high = np.quantile(np.concatenate(draws), [tail, 1 - tail], method="nearest")
     return float(low), float(high)
