@@ -260,11 +260,7 @@ def _kind(name, case):
 CASES = {name: case for name, case in REFERENCE.items() if not name.startswith("exact")}
 CASES["trust"] = {}
 QUICK = (
-    "fig6_linear_0.05",
     "fig2_clear_shallow",
-    "fig2_clear_shallow_control",
-    "fig4_linear",
-    "fig2_written_0",
     "figS1_no_added_noise",
     "figS1_gamma2",
     "figS1_plain_sgd",

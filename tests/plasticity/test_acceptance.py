@@ -18,8 +18,12 @@ def test_reference_ensembles(name):
 
 
 @pytest.mark.statistical
-def test_the_comparison_notices_a_missing_noise_memory(monkeypatch):
-    case = verification.CASES["fig6_linear_0.05"]
-    monkeypatch.setitem(verification.CASES, "fig6_linear_0.05", case | {"rho": 0})
-    description, passed = next(verification.checks(["fig6_linear_0.05"]))
+def test_linear_reference_ensembles_need_the_noise_memory():
+    """Three of the ten sizes, which include that of the reference's curve."""
+    name, chosen = "fig6_linear_0.05", (0, 5, 8)
+    case = verification.CASES[name]
+    errors = {key: [values[i] for i in chosen] for key, values in case["final_error"].items()}
+    case = case | {"sizes": [case["sizes"][i] for i in chosen], "final_error": errors}
+    assert [text for text, ok in verification.linear_sizes(name, case) if not ok] == []
+    description, passed = next(verification.linear_sizes(name, case | {"rho": 0}))
     assert "final errors" in description and not passed

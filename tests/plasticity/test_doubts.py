@@ -84,7 +84,8 @@ def test_a_theory_that_is_nowhere_trusted_can_be_drawn():
         plot.curves(simulate(LINEAR, cycles=1))
 
 
-def test_a_curve_that_never_rests_ends():
+def test_a_curve_that_never_rests_ends(monkeypatch):
+    monkeypatch.setattr("tutee.plasticity.theory.recursions._MOST_STEPS", 2**20)
     with pytest.warns(TuteeWarning) as caught:
         idle = LINEAR.replace(students=[[5, 4]], rule=RULE.replace(gamma1=0))
         theory = predict(idle, cycles=[10, 10**12])

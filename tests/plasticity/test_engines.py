@@ -113,7 +113,9 @@ def test_successive_noise_has_the_correlation_rho(options, rho):
     mix = {"noise_mix": "authors"} if options == "authors" else {}
     rule = Rule(gamma1=0, gamma2=1, **({} if mix else options))
     model = build(network="linear", teacher=[30, 30], students=[[30, 30]], rule=rule, **mix)
-    cosines = np.sum(updates(model, cycles=2, replicas=400)[1] ** 2, axis=1) / 2 - 1
+    pairs = (50 * np.arange(50)[:, None] + [0, 2]).ravel()  # far enough apart to be independent
+    weights = simulate(model, cycles=pairs, replicas=8, seed=2, record="weights").weights.values[0]
+    cosines = np.sum((weights[:, 1::2] - weights[:, ::2]) ** 2, axis=-1) / 2 - 1
     assert abs(cosines.mean() - rho) < 4 * cosines.std() / np.sqrt(400) < 0.01
 
 

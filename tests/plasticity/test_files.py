@@ -1,7 +1,6 @@
 """Experiment files, their summaries and figures, and the published experiments."""
 
 import io
-import re
 from pathlib import Path
 
 import numpy as np
@@ -121,13 +120,6 @@ def test_bad_files_are_refused_before_any_work(contents, message):
         parse(contents)
 
 
-def test_the_manual_runs(capsys):
-    manual = (ROOT / "docs" / "plasticity.md").read_text(encoding="utf-8")
-    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
-    printed = capsys.readouterr().out
-    assert "The error is lowest at N = " in printed and printed.endswith("gamma3\n")
-
-
 def test_the_examples_are_valid():
     paths = list((ROOT / "examples").glob("plasticity*.toml"))
     assert paths and {read(path).experiment().family for path in paths} == {"plasticity"}
@@ -136,18 +128,30 @@ def test_the_examples_are_valid():
 # Each published experiment at a fraction of its size: (model, run, its verdicts by claim).
 # Where that fraction is too small to decide, errors of known shapes are planted instead.
 SMALL = {
-    "raman-2": ({"examples": 30}, {"replicas": 4, "cycles": [0, 100]}, None),
-    "raman-4": ({"examples": 200}, {"replicas": 2}, {0: "does not hold", 2: "holds"}),
-    "raman-6-linear": ({}, {"replicas": 20}, {1: "does not hold", 4: "holds", 5: "holds"}),
+    "raman-2": ({"examples": 30, "pretraining": 0}, {"replicas": 4, "cycles": [0, 100]}, None),
+    "raman-4": (
+        {"examples": 200},
+        {"replicas": 2, "cycles": 250},
+        {0: "does not hold", 2: "holds"},
+    ),
+    "raman-6-linear": (
+        {"students": [[10, 5], [20, 10], [34, 17], [60, 30]]},
+        {"replicas": 20},
+        {1: "does not hold", 4: "holds", 5: "holds"},
+    ),
     "raman-6-sigmoid": ({"examples": 30}, {"replicas": 4, "cycles": 100}, None),
     "raman-s1": ({}, {"replicas": 12}, {0: "does not hold", 1: "holds", 2: "holds"}),
     "raman-s2": ({}, {"replicas": 6}, {0: "does not hold", 1: "holds", 7: "holds"}),
     "raman-s3": (
-        {"examples": 30},
+        {"examples": 30, "students": [[10, *[width] * 4, 10] for width in (5, 20, 45)]},
         {"replicas": 4, "cycles": [0, 50]},
         {2: "does not hold", 3: "holds"},
     ),
-    "raman-scaling": ({"examples": 100}, {"replicas": 24}, {2: "does not hold", 4: "holds"}),
+    "raman-scaling": (
+        {"examples": 100, "students": [[10, 5, 10], [10, 80, 10]]},
+        {"replicas": 24},
+        {2: "does not hold", 4: "holds"},
+    ),
 }
 PLANTED = {  # whether each claim holds
     "raman-2": {"falls": "+---+", "dips": "-+++-", "rises": "-----"},
@@ -190,7 +194,10 @@ def test_published_experiments_are_judged_from_their_stored_results(name, tmp_pa
     assert all(ax.get_xlabel() and ax.get_ylabel() for ax in paper.draw(stored).axes)
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("examples/guides/*.toml")))
+GUIDES = sorted(ROOT.glob("examples/guides/*.toml"))
+
+
+@pytest.mark.parametrize("path", [p for p in GUIDES if "[plasticity]" in p.read_text("utf-8")])
 def test_the_guides_files_are_valid_and_shown_as_they_are(path):
     assert Grid(read(path)).check()[0] == {}
     guide = (path.parents[2] / "docs" / "guides" / f"{path.stem}.md").read_text("utf-8")

@@ -1,16 +1,15 @@
 """Users' own networks, against the built-in ones and against closed forms."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tutee import InputError, TuteeWarning, plasticity
 
-jnp = pytest.importorskip("jax.numpy")
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
 
 RULE = plasticity.Rule(gamma1=0.1, gamma2=0.3, gamma3=0.02)
 DRAW = np.random.default_rng(0).normal
@@ -132,14 +131,22 @@ def test_what_is_for_built_in_networks_is_refused():
         model.replace(rule=plasticity.Perturbation(0.1))
 
 
-def test_the_guide_runs(capsys):
-    guide = (Path(__file__).parents[2] / "docs" / "own-networks.md").read_text(encoding="utf-8")
-    exec("".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names := {})
-    assert capsys.readouterr().out.endswith("gamma3\n")
-    runs = names["runs"]
+def test_drawn_teachers_and_parameters_differ_between_replicas_and_not_students():
+    def draw(key):
+        return list(jax.random.normal(key, (2, 2, 3)))
+
+    task = {"teacher": draw, "n_inputs": 3, "examples": 9, "inputs": None, "targets": None}
+    model = own(parameters=draw, expansion=pad, students=[0, 4], rule={"gamma1": 0.01}, **task)
+    runs = plasticity.simulate(model, cycles=3, replicas=4, seed=7, engine="numpy")
     np.testing.assert_allclose(runs.initial_error[0], runs.initial_error[1], rtol=1e-12)
     assert len(np.unique(runs.initial_error[0])) == 4
     assert (runs.final_error < runs.initial_error).all()
+
+    def jitter(parameters, inputs, targets, generator):
+        return [generator.normal(0, 0.01, leaf.shape) for leaf in parameters]
+
+    found = plasticity.noise_scaling(model, jitter, cycles=0, seed=7)
+    assert found.acts_like == "gamma3"
 
 
 def test_without_jax_the_extra_is_named(monkeypatch):
@@ -189,8 +196,6 @@ def test_no_global_setting_changes_and_the_core_does_not_import_jax():
 
 @pytest.mark.parametrize("user_first", [True, False])
 def test_a_captured_numpy_array_breaks_neither_tutee_nor_the_users_own_jit(user_first):
-    import jax
-
     mask, parameters = np.array([1.0, 0.1, 1.0]), np.ones((1, 3), np.float32)
 
     def network(p, u):

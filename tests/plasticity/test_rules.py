@@ -89,7 +89,7 @@ def test_a_random_own_update_follows_the_seed_and_the_replica():
         ({"rule": Perturbation(1e-4, "weight"), "mode": "online"}, "rule", 0.5),
         ({"rule": Perturbation(1e-4, "node"), "mode": "online"}, "rule", 0.25),
         ({"rule": Rule(gamma1=0.1, gamma2=1)}, "rule", 0),
-        ({"own_update": "0.01 * noise"}, "own_update", 0.5),
+        ({"own_update": "0.01 * noise", "examples": 2}, "own_update", 0.5),
     ],
 )
 @pytest.mark.statistical

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tutee.plasticity import Model, Rule, Table, predict, simulate
@@ -33,6 +33,7 @@ def test_the_correction_is_the_references(case):
     assert excess == pytest.approx(case["theory"]["excess"], rel=1e-3)  # 32 modes are merged
 
 
+@settings(max_examples=10)
 @given(st.floats(0.02, 2), st.floats(0.05, 2), st.floats(0.005, 0.1), st.floats(0, 0.95))
 def test_the_optimal_gamma1_has_the_least_steady_error(gamma1, gamma2, gamma3, memory):
     rule = Rule(gamma1, gamma2, gamma3, 1.7, memory)

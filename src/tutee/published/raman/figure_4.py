@@ -36,7 +36,7 @@ def _compute(experiment: Experiment, full: bool) -> Groups:
     ):
         variant = common.with_rule(linear, gamma1=g1, gamma2=g2, gamma3=g3, memory=0)
         model = {"network": network, "teacher": shape, "students": [shape]}
-        run = {"cycles": 1000, "record": _RATE_RECORD, "replicas": half}
+        run = {"cycles": 2 * int(linear.run.cycles[-1]), "record": _RATE_RECORD, "replicas": half}
         groups[f"rate_{network}_{noise}"] = common.runs(variant, model, **run)
     return groups
 

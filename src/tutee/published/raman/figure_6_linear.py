@@ -111,7 +111,8 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
 
 def _draw(groups: common.Results) -> Figure:
     figure, (curves, sizes, white, control) = style.panels(2, 2)
-    some = {"network": [0, 1, 3, 6, 9]}
+    last = groups["simulation"].sizes["network"] - 1
+    some = {"network": [*(index for index in (0, 1, 3, 6) if index < last), last]}
     plot.curves(groups["theory"].isel(some), groups["simulation"].isel(some), ax=curves)
     style.heading(curves, r"Published setting, $\gamma$ = (0.05, 1, 0.05)")
     _draw_optima(sizes, groups)
