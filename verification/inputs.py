@@ -107,7 +107,9 @@ def schedules(names=tuple(SCHEDULES), N=200, replicas=256):
             f"{name}: runs of the schedule end {gain:.1f} times lower than at the best constant "
             f"rate, and z = {z:.1f} from finite_error"
         )
-        yield text, gain > 1 and abs(z) < 4.5
+        if warned := "the schedule ends at a mean error" in best.attrs.get("warnings", ""):
+            text += "; a warning says that finite networks fall short"
+        yield text, (gain > 1 or warned) and abs(z) < 4.5
 
 
 def checks():

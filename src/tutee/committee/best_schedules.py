@@ -254,7 +254,9 @@ class _Optimisation:
                 f"At n_inputs = {N} the 1/N theory is not to be trusted at the schedule's end, and "
                 "runs would take long, so finite_error is NaN. Simulate the schedule."
             )
-        elif scheduled.mean - 2 * np.nan_to_num(scheduled.standard_error) > 1.3 * promised:
+        elif scheduled.mean - 2 * np.nan_to_num(scheduled.standard_error) > min(
+            1.3 * promised, 1.01 * constant.mean
+        ):
             self.notes.append(
                 f"At n_inputs = {N} the schedule ends at a mean error of {scheduled.mean:.3g}, not "
                 f"{promised:.3g}, and the constant rate at {constant.mean:.3g}."

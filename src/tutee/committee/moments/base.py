@@ -14,6 +14,8 @@ from tutee.committee.parts.layout import Point
 from tutee.committee.parts.machine import Machine
 from tutee.committee.parts.step import Products
 
+_STATES_AT_ONCE = 128
+
 
 class Precision(NamedTuple):
     """How closely the equations are solved, which depends on how good their averages are."""
@@ -128,18 +130,30 @@ class Moments(ABC):
 
     def terms(self, constants: Constants, rate: float, states: Array) -> Array:
         """Return the packed `Terms` at each row of the states, as columns."""
+        means = self.means(self.machine.layout.unpack(states), constants.task)
+        return self._assembled(constants, rate, states, means)
+
+    def _assembled(self, constants: Constants, rate: float, states: Array, means: Means) -> Array:
+        """Return `terms`, given the means at those states."""
         points, packed = self.machine.layout.unpack(states), np.zeros((len(states), self.size))
-        errors, products = self.means(points, constants.task)
-        products = Products(*map(np.ascontiguousarray, products))
-        _assemble(
-            constants, rate, points, np.ascontiguousarray(errors), products, self.machine.P, packed
-        )
+        errors = np.ascontiguousarray(means.errors)
+        products = Products(*map(np.ascontiguousarray, means.products))
+        _assemble(constants, rate, points, errors, products, self.machine.P, packed)
         return packed.T
 
     def grouped_terms(self, constants: Constants, rates: Array, states: Array) -> Array:
         """Return `terms` for groups of states, [group, term, state], with one η for each group."""
-        groups = zip(rates.tolist(), states, strict=True)
-        return np.array([self.terms(constants, rate, group) for rate, group in groups])
+        count, found = states.shape[1], []
+        at_once = max(_STATES_AT_ONCE // count, 1)  # groups; their means do not depend on η
+        for first in range(0, len(states), at_once):
+            batch = states[first : first + at_once]
+            points = self.machine.layout.unpack(batch.reshape(-1, batch.shape[2]))
+            errors, products = self.means(points, constants.task)
+            for n, group in enumerate(batch):
+                own = slice(n * count, (n + 1) * count)
+                means = Means(errors[own], Products(*(part[own] for part in products)))
+                found.append(self._assembled(constants, float(rates[first + n]), group, means))
+        return np.array(found)
 
     def evaluator(self, constants: Constants) -> Callable[[float, Array], Array]:
         """Return the function from η and one state to the packed `Terms`, at its quickest."""

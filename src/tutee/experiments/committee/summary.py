@@ -105,7 +105,7 @@ def _final_errors_table(best: xr.Dataset) -> Table:
 
 def _schedule_table(best: xr.Dataset) -> Table:
     knots = len(best.rate)
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (_number(best.alpha[n]), _number(best.rate[n]), _number(best.error[n]))
         for n in spread(knots, _ROWS)
     ]

@@ -96,10 +96,6 @@ class BandedMoments(Moments):
         _assemble(self._bands, constants, rate, states, errors, Products(*products), packed)
         return packed.T
 
-    def terms(self, constants: Constants, rate: float, states: Array) -> Array:
-        means = self.means(self._layout.unpack(states), constants.task)
-        return self._assembled(constants, rate, states, means)
-
     def jacobian(self, constants: Constants, rate: float, state: Array) -> Array:
         """Return ∂drift_a/∂state_c by differences, with no more averages than one band takes.
 

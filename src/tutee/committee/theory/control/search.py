@@ -97,15 +97,19 @@ class Search:
 
         Under noise a long optimum has this shape, and is far from every flat start.
         """
-        alpha, scale = self.constant(0).alpha, self.usual / 2
-        found = []
-        for level, turn, slowness in product((0.25, 0.5), alpha[1:-1:2], (1, 4, 16)):
+        alpha = self.constant(0).alpha
+
+        def tried(level: float, turn: float, slowness: float) -> Candidate:
             self.bar.pulse()
-            late = slowness * scale / np.maximum(alpha - turn / 2, turn / 2)
-            rate = np.minimum(level * self.usual, np.where(alpha <= turn, np.inf, late))
+            late = slowness / 2 / np.maximum(alpha - turn / 2, turn / 2)
+            rate = self.usual * np.where(alpha <= turn, level, np.minimum(level, late))
             knots = Knots(alpha, rate.clip(*self.bounds))
-            found.append(Candidate(final(knots), knots))
-        return min(found, key=lambda each: each.error).knots
+            return Candidate(final(knots), knots)
+
+        found = {shape: tried(*shape, 4) for shape in product((0.25, 0.5), alpha[1:-1:3])}
+        shape = min(found, key=lambda each: found[each].error)
+        others = [found[shape], tried(*shape, 1), tried(*shape, 16)]
+        return min(others, key=lambda each: each.error).knots
 
     def polished(self, final: FinalError, best: Candidate, rounds: int) -> Candidate:
         """Set out again, in units that fit the rates now reached, until that gains nothing."""
