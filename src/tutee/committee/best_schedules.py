@@ -151,6 +151,7 @@ class _Optimisation:
 
     def __post_init__(self) -> None:
         self.system = system = checked_system(self.model, self.request)
+        self.sketch = system.variant(moments=system.moments.sketch())
         usual, self.states = search.usual_rate(system), system.start[None]
         if self.request.n_inputs and starts.needs_fluctuations(system):
             self.states = starts.jittered(system, self.request.n_inputs, _STARTS)
@@ -158,7 +159,7 @@ class _Optimisation:
         self.search = Search(usual, self.request.alpha, bounds, self.bar)
 
     def _final(self, fineness: float, count: int = _STARTS) -> FinalError:
-        return FinalError(self.system, self.states[:count], fineness)
+        return FinalError(self.sketch, self.states[:count], fineness)
 
     def _following(self, knots: Knots) -> Model:
         if np.ptp(knots.rate) == 0 < knots.rate[0]:
@@ -168,7 +169,8 @@ class _Optimisation:
     def _solved(self, knots: Knots) -> xr.Dataset:
         """Return `error` at the knots: that of `predict`, or the mean over several starts."""
         if len(self.states) > 1:
-            return xr.Dataset({"error": ("alpha", self._final(0.25).curve(knots))})
+            curve = FinalError(self.system, self.states, 0.25).curve(knots)
+            return xr.Dataset({"error": ("alpha", curve)})
         with quietly():
             return predict(self._following(knots), alpha=knots.alpha)
 
@@ -198,7 +200,9 @@ class _Optimisation:
         system, rough = self.system, self._final(1, _FEW_STARTS)
         steps = rough.steps_per_alpha(self.search.usual / 2) * self.request.alpha
         evaluations = 150 * min(steps, 5000) * (system.P + 7) * len(rough.starts)
-        self.bar.announce(evaluations * system.moments.seconds(), "Erf units are much quicker.")
+        self.bar.announce(
+            evaluations * self.sketch.moments.seconds(), "Erf units are much quicker."
+        )
 
         constant = self.search.best_constant(rough, self._final(0.5))
         if constant.error == np.inf:

@@ -121,6 +121,10 @@ class Moments(ABC):
         """Return variants of an approximation whose results differ by more than its own error."""
         return []
 
+    def sketch(self) -> "Moments":
+        """Return a quicker variant, good enough to compare one schedule with another."""
+        return self
+
     def accuracy(self, points: Point, *, learning: bool) -> Accuracy:
         """Return how far `errors` may be off, and with `learning` the means, beyond rounding.
 

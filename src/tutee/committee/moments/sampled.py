@@ -152,6 +152,9 @@ class SampledMoments(Moments):
             for n in (1, 2, 3)
         ]
 
+    def sketch(self) -> Moments:
+        return type(self)(self.machine, self.draw._replace(points=self.draw.points // 8))
+
     def seconds(self) -> float:
         D = self.machine.D
         return 4e-4 + self.draw.points * D * (1e-8 + 1e-10 * D) + 4e-7 * D * D
@@ -248,6 +251,9 @@ class PolynomialMoments(SquareLossMoments):
 
     def rougher(self) -> list[Moments]:
         return []
+
+    def sketch(self) -> Moments:
+        return self
 
     def _squares(self, point: Point, task: int, mean_square: float) -> Array:
         return self._sampled_squares(point, task, mean_square).squares

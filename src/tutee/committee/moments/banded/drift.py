@@ -88,6 +88,11 @@ class BandedMoments(Moments):
         variants = self.of_fields.rougher()
         return [BandedMoments(self.machine, self._layout, each) for each in variants]
 
+    def sketch(self) -> Moments:
+        if (of_fields := self.of_fields.sketch()) is self.of_fields:
+            return self
+        return BandedMoments(self.machine, self._layout, of_fields)
+
     def _assembled(self, constants: Constants, rate: float, states: Array, means: Means) -> Array:
         packed = np.zeros((len(states), self.size))
         states, errors, *products = map(
