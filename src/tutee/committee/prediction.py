@@ -263,30 +263,27 @@ class _Prediction:
         self, path: limit.Path, n_inputs: int, error: Array, shift: Array, bar: Progress
     ) -> Array | None:
         """Return a bound on the shift's sampling error, relative to the error; None if exact."""
-        system = self.system
-        if follower_for(system) is ExactFollower:
+        system, follower = self.system, follower_for(self.system)
+        if follower is ExactFollower:
             return None
         scale = np.maximum(abs(shift), error / n_inputs)
-        uncertainty = follower_for(system).shift_accuracy * scale
-        for expansion in (
-            () if follower_for(system) is ProbeFollower else system.expansion.rougher()
-        ):
+        uncertainty, small = follower.shift_accuracy * scale, abs(shift) < 0.1 * error
+        checks = [] if follower is ProbeFollower else system.expansion.rougher()
+        for expansion in checks:
             rough = FiniteSize(system.variant(expansion=expansion), self.alpha, n_inputs)
             rough.follow(path, bar)
-            other = datasets.error_variables(system, self.alpha, rough.error_shift, ())[
-                "error"
-            ].values
-            change = np.where(np.isnan(shift), 0, np.nan_to_num(abs(other - shift), nan=np.inf))
+            named = datasets.error_variables(system, self.alpha, rough.error_shift, ())
+            gap = np.nan_to_num(abs(named["error"].values - shift), nan=np.inf)
+            change = np.where(np.isnan(shift), 0, gap)
             uncertainty = np.maximum(uncertainty, change)
-            for alpha in self.alpha[(change > scale) & (abs(shift) < 0.1 * error) & (error > 1e-9)][
-                :1
-            ]:
+            unresolved = (change > scale) & small & (error > 1e-9)
+            for alpha in self.alpha[unresolved][:1]:
                 self.notes.append(
                     f"The 1/N shift is sampled, and at alpha = {alpha:.4g} a check on fewer points "
                     'differs by its whole size. method = "exact" takes more points.'
                 )
         relative = uncertainty / np.maximum(error, 1e-9)
-        for first in np.flatnonzero((relative > _MOST_INACCURACY) & (abs(shift) < 0.1 * error))[:1]:
+        for first in np.flatnonzero((relative > _MOST_INACCURACY) & small)[:1]:
             self.doubts.append(trust.Doubt(self.alpha[first - 1] if first else 0.0, ""))
         return relative
 
