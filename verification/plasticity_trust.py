@@ -1,6 +1,7 @@
 """The promise of `trusted` on random data of one's own, and on teachers with few examples.
 
 The first release trusted neither, so the measure of use is the share of points that are trusted.
+The battery of `trust.py` follows, with the seed of this module.
 """
 
 import warnings
@@ -10,10 +11,11 @@ import pandas as pd
 from plasticity_data import linear_data, zeros
 from random_models import _Dice
 from scipy import stats
+from trust import battery
 
 from tutee import plasticity
 
-SEED, MODELS = 23, 160
+SEED, MODELS = 31, 160
 """No limit in the source was chosen with this seed."""
 
 
@@ -21,7 +23,11 @@ def _task(dice, inputs, outputs):
     """Return the arguments of a model that give it a teacher, arrays or a table."""
     examples = max(2, round(inputs * dice.scale(0.6, 40)))
     if dice.chance(0.2):
-        return {"teacher": [inputs, outputs], "examples": examples}
+        return {
+            "teacher": [inputs, outputs],
+            "examples": examples,
+            "shared_teacher": dice.chance(0.4),
+        }
     shape = {"alpha": dice.pick(0, 0.5, 1, 1, 2, 3), "offset": dice.pick(0, 0, 1, 4)}
     U, Y = linear_data(
         dice.whole(0, 10**6), examples, inputs, outputs, noise=dice.pick(0, 0.5), **shape
@@ -81,7 +87,7 @@ def predicted(case, errors):
         return plasticity.predict(plasticity.Model(**model), **both, **given)
 
 
-def checks(seed=SEED, models=MODELS):
+def own_data(seed, models):
     runs, curves, flags = [], [], []
     for number in range(models):
         errors = simulated(case := own_case(seed, number))
@@ -104,3 +110,8 @@ def checks(seed=SEED, models=MODELS):
         f"own data: the check can fail: {(wrong & ~trusted).sum()} other points are beyond it",
         (wrong & ~trusted).any(),
     )
+
+
+def checks(seed=SEED, models=MODELS):
+    yield from own_data(seed, models)
+    yield from battery("plasticity", seed)

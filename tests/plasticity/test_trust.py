@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from command_line import parse
 
-from tutee.plasticity import Model, measure_optimum, predict, simulate
+from tutee.plasticity import Model, Rule, measure_optimum, predict, simulate
+from tutee.plasticity.theory.recursions import follow
+from tutee.plasticity.theory.scatter import mean_of_runs
+from tutee.plasticity.theory.steady import Dynamics, Modes
 
 pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
 
@@ -72,22 +75,67 @@ def test_a_reduced_run_keeps_the_spread_of_its_starts():
 
 
 @pytest.mark.statistical
-def test_a_steep_fall_in_few_directions_is_not_trusted():
+def test_a_steep_fall_in_few_directions_is_trusted_only_from_drawn_runs(monkeypatch):
     shapes = {"teacher": [10, 2], "students": [[10, 2]], "examples": 200, "pretraining": 0}
     model = MODEL.replace(rule={"gamma1": 0.02, "gamma3": 0.016}, **shapes)
     start = [[np.full((2, 10), 0.0)]]
     runs = simulate(model, cycles=[0, 400, 450, 500], replicas=1000, seed=1, initial_weights=start)
+    drawn = predict(model, cycles=runs.cycle, initial_error=runs.initial_error)
+    assert drawn.trusted.all()
+    monkeypatch.setattr("tutee.plasticity.theory.scatter._MOST_STEPS", 0)
     early = predict(model, cycles=[0, 50], initial_error=runs.initial_error)
     steep = predict(model, cycles=runs.cycle, initial_error=runs.initial_error)
     assert early.trusted.all() and not steep.trusted.any()
-    assert "few directions" in steep.attrs["warnings"] and beyond(runs, steep.error) > 0
+    assert "few directions" in steep.attrs["warnings"]
+    assert beyond(runs, steep.error) > 0 > beyond(runs, drawn.error)
 
 
-def test_a_shared_teacher_needs_the_runs_own_starts():
+@pytest.mark.parametrize(("inputs", "outputs", "memory"), [(3, 1, 0.9), (5, 2, 0), (4, 5, 0.7)])
+@pytest.mark.statistical
+def test_drawn_runs_follow_the_engine(inputs, outputs, memory):
+    rule, cycles, scales = Rule(0.3, 0.3, 0.02, 0.8, memory), np.array([1, 5, 12, 40]), [1, 2, 3]
+    data = {"inputs": np.diag(scales), "targets": np.ones((3, outputs))}
+    model = Model(network="linear", students=[[inputs, outputs]], rule=rule, **data)
+    start = [[np.zeros((outputs, inputs))]]
+    runs = simulate(model, cycles=cycles, replicas=500, seed=1, initial_weights=start)
+    dynamics, modes = (
+        Dynamics.of(rule, inputs * outputs),
+        Modes.of(2.0 * np.square(scales), outputs),
+    )
+    asked = modes, 1 / np.square([scales]), np.ones(1), cycles
+    wanted_se = 0.005 * follow(dynamics, *asked).mean
+    drawn, other = (mean_of_runs(dynamics, rho, *asked, wanted_se) for rho in (memory, 0.35))
+    assert beyond(runs, other) > 0 > beyond(runs, drawn)
+
+
+def test_a_mean_that_few_runs_decide_is_not_drawn():
+    dynamics, modes = Dynamics.of(Rule(0.1, 0, 0.01), 10), Modes.of(np.ones(2), 5)
+    starts, cycles, wanted = np.array([[1.0, 1], [1e3, 1e3]]), np.array([3]), np.array([1e9])
+    assert mean_of_runs(dynamics, 0, modes, starts, np.array([0.5, 0.5]), cycles, wanted)
+    assert mean_of_runs(dynamics, 0, modes, starts, np.array([0.9, 0.1]), cycles, wanted) is None
+
+
+def test_a_shared_teacher_needs_the_seed_or_the_runs_own_starts():
     model = MODEL.replace(shared_teacher=True, pretraining=0)
     assert "shared_teacher" in predict(model, cycles=10).attrs["warnings"]
     assert predict(model, cycles=10, initial_error=1e5).trusted.all()
     assert predict(model, cycles=[5000]).trusted.all()
+    start = [[np.zeros((10, 20))]]
+    many = model.replace(examples=3000)  # whose inputs alone would hardly move the error
+    assert "shared_teacher" in predict(many, cycles=10, initial_weights=start).attrs["warnings"]
+
+
+@pytest.mark.parametrize("pretraining", [0, 200])
+@pytest.mark.statistical
+def test_the_seed_gives_a_shared_teachers_own_curve(pretraining):
+    shapes = {"teacher": [5, 3], "students": [[10, 6]], "pretraining": pretraining}
+    model, others = MODEL.replace(shared_teacher=True, rule=QUIET, **shapes), []
+    for seed in range(4):
+        runs = simulate(model, cycles=[0, 30], replicas=100, seed=seed)
+        theory = predict(model, cycles=[0, 30], seed=seed)
+        assert theory.trusted.all() and beyond(runs, theory.error) < 0.02
+        others.append(beyond(runs, predict(model, cycles=[0, 30], seed=seed + 1).error))
+    assert max(others) > 0.02
 
 
 @pytest.mark.statistical

@@ -54,8 +54,8 @@ def predict(
             curve is averaged over the starts that the model draws and pre-trains.
         initial_weights: the start, as `simulate` takes it. With `initial_error` too, their
             distance from the solution is scaled to that error.
-        seed: that of the simulation. It chooses a table's test rows, and the teachers and lifts
-            that `initial_weights` meet. No other number depends on it.
+        seed: that of the simulation. It chooses a table's test rows, a shared teacher, and
+            the teachers and lifts that `initial_weights` meet. No other number depends on it.
         curvature_ratio: a measured C = ĝᵀHĝ/Tr H, which adds `curvature_optimal_synapses`.
         compensation_cosine: for `optimal_gamma1`, the cosine between the compensation and the
             gradient. The rest of its length is white noise, on top of the rule's.

@@ -22,6 +22,7 @@ from tutee.plasticity.theory.student import MOST_NEGLECTED, Student, out_of_rang
 _NEARBY = 0.1  # of a cycle's number
 _FEW_EXAMPLES = 5  # for each input: below it, the spectrum differs much between replicas
 _OTHER_SPLITS = 4
+_MORE_STARTS = 8  # times as many, for a curve of drawn runs
 _OPTIMAL = "optimal_synapses"
 
 
@@ -32,7 +33,7 @@ class LinearTheory(Theory):
     has_curve = True
 
     def findings(self, question: Question) -> Findings:
-        task, rule = LinearTask(self.parts, question.seed or 0), self.rule
+        task, rule = LinearTask(self.parts, question.seed), self.rule
         if not len(task.h):
             raise InputError("inputs are all zero, so no weight changes the error.")
         sizes = {"published_optimal_synapses": formulae.published_linear_optimum(rule)}
@@ -113,8 +114,13 @@ class LinearTheory(Theory):
                 continue
             reasons = out_of_range(student.steady, self.rule.memory)
             if not (reasons or found.doubts):
+                unknowns = self._unknowns(student, index, begin, cycles, curves[-1])
                 reasons = _unreliable(student, starts, followed, curve)
-                reasons = reasons or self._unknowns(student, index, begin, cycles, curves[-1])
+                if reasons and not unknowns:
+                    drawn = student.drawn_curve(begin.many_of(student.task, index), cycles)
+                    if drawn is not None:
+                        curves[-1], reasons = np.where(cycles > 0, drawn, curves[-1]), []
+                reasons = reasons or unknowns
             for reason in reasons:
                 doubted[reason].append(index)
         trusted = np.full(len(students), not found.doubts)
@@ -148,12 +154,12 @@ class LinearTheory(Theory):
         least = 0.999 * task.floor - task.rounding
         if question.initial_error is not None and (begin.given(index) < least).any():
             return ["initial_error is below minimum_error, which no weights can reach"]
-        if source.shared_teacher and starts.sampled:
+        if source.shared_teacher and starts.sampled and question.seed is None:
             extremes = (Starts(starts.errors[[side]]) for side in (0, -1))
             if any(differs(student.curve(each, cycles)) for each in extremes):
                 return [
                     "with shared_teacher the curve depends on the one teacher that the seed draws. "
-                    "Give the runs' initial_error"
+                    "Give the seed, or the runs' initial_error"
                 ]
         if task.own is None:
             few = source.n_fitted < _FEW_EXAMPLES * source.ends.inputs
@@ -184,7 +190,7 @@ class _Beginnings:
 
     def __init__(self, question: Question, factor: float) -> None:
         self.question, self._factor = question, factor
-        self._drawn: Callable[[LinearTask, Shape], Starts] = cache(LinearTask.drawn)
+        self._drawn: Callable[..., Starts] = cache(LinearTask.drawn)
         self.task = cache(lambda like, seed: LinearTask(like.parts, seed))
         self.of = cache(self._of)
 
@@ -204,6 +210,13 @@ class _Beginnings:
             return starts
         excess = self.given(index) - task.floor
         return starts.scaled_to(np.where(excess > task.rounding, excess, 0), task.h)
+
+    def many_of(self, task: LinearTask, index: int) -> Starts:
+        """Return the same starts, as a larger sample if they are the model's own for a teacher."""
+        given = self.question.initial_weights, self.question.initial_error
+        if task.own or any(each is not None for each in given):
+            return self.of(task, index)
+        return self._drawn(task, task.parts.base or task.parts.students[index], _MORE_STARTS)
 
     def is_foreign(self, task: LinearTask, index: int) -> bool:
         """Tell whether given errors, without weights, cannot have come from the model's start."""

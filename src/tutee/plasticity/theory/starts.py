@@ -74,11 +74,12 @@ class LinearTask:
     """A model's task as the theory sees it. A teacher's has the typical spectrum of its inputs."""
 
     parts: Parts
-    seed: int
+    seed: int | None
+    """That of the runs, if it is known."""
 
     @cached_property
     def own(self) -> Spectrum | None:
-        examples, _ = self.parts.source.own_sets(self.seed)
+        examples, _ = self.parts.source.own_sets(self.seed or 0)
         return None if examples is None else spectrum_of(examples)
 
     @cached_property
@@ -105,24 +106,51 @@ class LinearTask:
         assert self.own is not None
         return Starts(self.h / 2 * np.sum(self.own.solution**2, axis=0, keepdims=True))
 
-    def drawn(self, shape: Shape) -> Starts:
-        """Return the starts of a network that is drawn with this shape, and is pre-trained."""
+    def drawn(self, shape: Shape, times: int = 1) -> Starts:
+        """Return the starts of a network that is drawn with this shape, and is pre-trained.
+
+        There are so many `times` as many as usual.
+        """
         if self.parts.solved:
             return Starts(np.zeros((1, len(self.h))))
         ends, generator = self.parts.source.ends, np.random.default_rng(0)
         most = _MOST_OWN if self.own else _MOST_TAUGHT
-        count = min(max(_NUMBERS // (self.scored(shape) * ends.inputs), LANES), most)
+        count = times * min(max(_NUMBERS // (self.scored(shape) * ends.inputs), LANES), most)
         weights = self._random(generator, count, shape, shape)
         mean = np.sum(weights**2, axis=1)
         if self.parts.pretraining:
-            weights, mean = self._pretrained(weights, shape, generator)
+            unrelated = self._teachers(generator, count, shape, unrelated=True)
+            weights, mean = self._pretrained(weights, unrelated, shape, generator)
         if self.own:
             solution = _padded(self.own.solution[None], self.scored(shape))
         else:
-            solution = self._random(generator, count, ends, shape)
+            solution = self._teachers(generator, count, shape, unrelated=False)
         squares = np.sum((weights - solution) ** 2, axis=1)
+        if self._knows_teacher:  # whose product with the unrelated one does not average to zero
+            return Starts.sorted(self.h / 2 * squares, count)
         exact = mean.mean(axis=0) + np.sum(solution**2, axis=1).mean(axis=0)
         return Starts.sorted(self.h / 2 * squares * exact / squares.mean(axis=0), count)
+
+    @property
+    def _knows_teacher(self) -> bool:
+        return self.parts.source.shared_teacher and self.seed is not None
+
+    def _teachers(
+        self, generator: np.random.Generator, count: int, student: Shape, *, unrelated: bool
+    ) -> Array:
+        """Return teachers' weights as a student has them, (sample, output, mode).
+
+        A shared teacher meets other modes in each replica, for which its inputs are shuffled: in
+        the same way for the teacher and the unrelated one.
+        """
+        ends = self.parts.source.ends
+        if not self._knows_teacher:
+            return self._random(generator, count, ends, student)
+        teacher = Task(self.parts, self.seed or 0, 0, unrelated).teacher
+        assert teacher is not None
+        (matrix,) = teacher.network.split(teacher.weights)
+        order = np.random.default_rng(1).random((count, ends.inputs)).argsort()
+        return _padded(matrix[:, order[:, : len(self.h)]].swapaxes(0, 1), self.scored(student))
 
     def _random(
         self, generator: np.random.Generator, count: int, drawn: Shape, student: Shape
@@ -143,14 +171,13 @@ class LinearTask:
         return _padded(values, self.scored(student))
 
     def _pretrained(
-        self, first: Array, shape: Shape, generator: np.random.Generator
+        self, first: Array, teacher: Array, shape: Shape, generator: np.random.Generator
     ) -> tuple[Array, Array]:
         """Return the weights after learning from an unrelated teacher, and their expected squares.
 
         They are the teacher's, plus what descent has kept of the first distance, plus noise.
         """
         count, outputs, _ = first.shape
-        teacher = self._random(generator, count, self.parts.source.ends, shape)
         start = np.mean((first - teacher) ** 2, axis=1)
         dynamics = Dynamics.of(three_term(self.parts.rule), math.prod(shape))
         modes, cycles = Modes.of(self.h, outputs), np.array([self.parts.pretraining])
@@ -173,7 +200,8 @@ class LinearTask:
         return Starts.sorted(np.array(errors), 0 if per_replica or fixed else count)
 
     def _of(self, shape: Shape, weights: Array, replica: int) -> Array:
-        problem = Problem(Task(self.parts, self.seed, replica), shape)
+        unknown = self.parts.source.shared_teacher and self.seed is None  # so each is another
+        problem = Problem(Task(self.parts, replica if unknown else self.seed or 0, replica), shape)
         spectrum = self.own or spectrum_of(problem.task.fitted)
         inputs, wanted = problem.view(Examples(spectrum.vectors.T, spectrum.solution.T))
         distance = problem.network.outputs(weights, inputs) - wanted

@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from tutee._settings import Array, Indices
+from tutee.plasticity.rules import three_term
 from tutee.plasticity.theory.recursions import Followed, follow, refined_steady
+from tutee.plasticity.theory.scatter import mean_of_runs
 from tutee.plasticity.theory.spectra import bins
 from tutee.plasticity.theory.starts import LinearTask, Starts
 from tutee.plasticity.theory.steady import Dynamics, Modes, Steady
@@ -15,6 +17,7 @@ from tutee.plasticity.theory.steady import Dynamics, Modes, Steady
 MOST_NEGLECTED = 0.08
 """Of the 10% that `trusted` promises; the rest is for the error of that estimate."""
 
+_DRAWN_SE = MOST_NEGLECTED / 4
 _MOST_VARIANCE, _LEAST_SYNAPSES, _LONG_MEMORY = 0.5, 10, 0.5
 _MOST_UNMERGED, _BIN_RATIO = 128, 1.03  # for curves
 
@@ -57,13 +60,32 @@ class Student:
         sampling = finer.spread / math.sqrt(starts.sampled) if starts.sampled else 0
         return np.where(cycles > 0, np.hypot(change, sampling), 0) / np.maximum(curve, 1e-300)
 
+    def drawn_curve(self, starts: Starts, cycles: Indices) -> Array | None:
+        """Return the mean error of drawn runs, which neglects no scatter.
+
+        It is None unless its standard error, from the noise and from the sample of starts together,
+        can be made small enough at every cycle.
+        """
+        plain, later = self._follow(starts, cycles), cycles > 0
+        curve = self.task.floor + plain.mean
+        allowed = (_DRAWN_SE * curve) ** 2 - plain.spread**2 / (starts.sampled or math.inf)
+        if not (allowed[later] > 0).all():
+            return None
+        wanted_se = np.sqrt(np.where(later, allowed, np.inf))
+        memory = three_term(self.task.parts.rule).memory
+        excess = mean_of_runs(self.dynamics, memory, *self._nodes(starts), cycles, wanted_se)
+        return None if excess is None else self.task.floor + excess
+
     def _follow(self, starts: Starts, cycles: Indices, *, refined: bool = False) -> Followed:
+        return follow(self.dynamics, *self._nodes(starts), cycles, refined=refined)
+
+    def _nodes(self, starts: Starts) -> tuple[Modes, Array, Array]:
+        """Return the modes that are followed, q of some starts in them, and their chances."""
         (errors, chances), modes = starts.nodes(alike=self.task.own is None), self.modes
         if len(modes.h) > _MOST_UNMERGED:
             firsts = bins(modes.h, _BIN_RATIO)
             errors, modes = np.add.reduceat(errors, firsts, axis=1), modes.merged(firsts)
-        q = 2 * errors / (modes.n * modes.h)
-        return follow(self.dynamics, modes, q, chances, cycles, refined=refined)
+        return modes, 2 * errors / (modes.n * modes.h), chances
 
 
 def out_of_range(state: Steady, memory: float) -> list[str]:
