@@ -156,7 +156,7 @@ def _grid(system: System, stage: Stage) -> Iterator[tuple[float, float]]:
 
 def _job(plan: Plan, first_block: int, records: Records) -> Job:
     system, count = plan.system, records.replicas
-    states = starting_states(plan, first_block, count)
+    states = np.asfortranarray(starting_states(plan, first_block, count))  # entry by entry
     number = plan.first // LANES + first_block
     streams = seed_streams(plan.seed, _STREAM_KEY, number, -(-count // LANES))
     times, recorded = plan.marks / plan.n_inputs, 0

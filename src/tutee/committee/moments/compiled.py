@@ -15,6 +15,7 @@ from tutee.committee.parts.drift import Constants, packed_size
 from tutee.committee.parts.machine import Machine
 
 _Fill = Callable[[Constants, float, Array, Array], None]
+_FillColumns = Callable[[Constants, Array, Array, Array], None]
 
 
 class GenericTerms:
@@ -22,9 +23,18 @@ class GenericTerms:
 
     Args:
         kernel: takes any `leading` arguments, the constants, η, a state, and zeros for the terms.
+        on_columns: does the same in one call for states and terms that are the columns of C
+            arrays, with an η for each block of 16.
     """
 
-    def __init__(self, machine: Machine, kernel: Callable[..., None], *leading: object) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        kernel: Callable[..., None],
+        *leading: object,
+        on_columns: _FillColumns | None = None,
+    ) -> None:
+        self._on_columns = on_columns or self._block_by_block
         self._machine, self._kernel, self._leading = machine, kernel, leading
         self._size = packed_size(machine.P, machine.K, machine.task_count)
 
@@ -45,6 +55,19 @@ class GenericTerms:
     def _on_jets(self) -> _Fill:
         return self._form(len(Taylor._fields), LANES)
 
+    def _block_by_block(
+        self, constants: Constants, rates: Array, states: Array, terms: Array
+    ) -> None:
+        packed = np.zeros((len(rates), self._size, LANES))
+        for rate, block, own in zip(rates.tolist(), to_lanes(states.T), packed, strict=True):
+            self._on_lanes(constants, rate, block, own)
+        terms[:] = from_lanes(packed, states.shape[1])
+
+    def _terms(self, constants: Constants, rates: Array, states: Array) -> Array:
+        terms = np.empty((self._size, len(states)))
+        self._on_columns(constants, rates, np.ascontiguousarray(states.T, float), terms)
+        return terms
+
     def evaluator(self, constants: Constants) -> Callable[[float, Array], Array]:
         """See `Moments.evaluator`."""
         size, fill = self._size, self._on_floats
@@ -58,23 +81,17 @@ class GenericTerms:
 
     def terms(self, constants: Constants, rate: float, states: Array) -> Array:
         """See `Moments.terms`."""
-        lanes = to_lanes(states)
-        packed = np.zeros((len(lanes), self._size, LANES))
-        for block, terms in zip(lanes, packed, strict=True):
-            self._on_lanes(constants, rate, block, terms)
-        return from_lanes(packed, len(states))
+        return self._terms(constants, np.full(-(-len(states) // LANES), float(rate)), states)
 
     def grouped_terms(self, constants: Constants, rates: Array, states: Array) -> Array:
         """See `Moments.grouped_terms`."""
         groups, count, entries = states.shape
-        blocks, fill = -(-count // LANES), self._on_lanes
+        blocks = -(-count // LANES)
         padded = states[:, np.arange(blocks * LANES) % count]
-        lanes = padded.reshape(-1, LANES, entries).mT.copy()
-        packed = np.zeros((len(lanes), self._size, LANES))
-        for rate, block, terms in zip(rates.repeat(blocks).tolist(), lanes, packed, strict=True):
-            fill(constants, rate, block, terms)
-        by_group = packed.reshape(groups, blocks, self._size, LANES).transpose(0, 2, 1, 3)
-        return by_group.reshape(groups, self._size, -1)[..., :count]
+        terms = self._terms(
+            constants, rates.repeat(blocks).astype(float), padded.reshape(-1, entries)
+        )
+        return terms.reshape(self._size, groups, -1).transpose(1, 0, 2)[..., :count].copy()
 
     def along(self, constants: Constants, rate: float, state: Array, directions: Array) -> Taylor:
         """See `Expansion.along`."""

@@ -126,7 +126,9 @@ class _Follower:
                 jacobian = partial(self._jacobian, system)
                 return BDF(self._drift, start, state, stop, jac=jacobian, **tolerances)
         if self.precision.smooth:
-            return DOP853(self._drift, start, state, stop, **tolerances)
+            solver = DOP853(self._drift, start, state, stop, **tolerances)
+            solver.fun = self._drift  # SciPy's two wrappers cost as much as a small model's drift
+            return solver
         if system.K >= _STIFF:
             # A mode that grows does so at least K times slower than the fastest one relaxes.
             return ChebyshevSolver(

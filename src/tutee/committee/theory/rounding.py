@@ -40,7 +40,9 @@ class RoundingWatch:
         if self._branch is None and step.stop >= self._settled[stage]:
             moving = step.end != 0  # an exact zero is safe
             sizes = np.sort(abs(step.end[moving & self._system.layout.typical[step.tied.kept]]))
-            if self._too_close(np.diff(sizes, prepend=0) / sizes[-1:]):
+            gaps = sizes.copy()
+            gaps[1:] -= sizes[:-1]  # np.diff would take a tenth of a small model's whole time
+            if self._too_close(gaps / sizes[-1:]):
                 direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
                 push = self._rounding * sizes[-1] * direction
                 self._branch = limit.Branch(step.start, step.tied, step.begin, push)

@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from tutee._kernels.compiler import borrowed, kernel
+from tutee._kernels.generic import zeros_like_kind
 from tutee._kernels.jets import Taylor, vector_of_any_kind
+from tutee._kernels.lanes import LANES, as_lanes, splat
 from tutee._settings import Array
 from tutee.committee.moments.base import (
     Expansion,
@@ -46,6 +48,26 @@ def _set_terms(constants: Constants, rate: float, flat_state: Array, flat_terms:
 
 
 @kernel
+def _set_columns(constants: Constants, rates: Array, states: Array, terms: Array) -> None:
+    """Set each column of terms from that of the states, given an η for each block of 16."""
+    constants, count = borrowed(constants), states.shape[1]
+    state, packed = (
+        zeros_like_kind(states, (len(states), LANES)),
+        zeros_like_kind(terms, (len(terms), LANES)),
+    )
+    for block in range(len(rates)):
+        first = block * LANES
+        for n in range(len(state)):
+            for lane in range(LANES):
+                state[n, lane] = states[n, min(first + lane, count - 1)]
+        _set_terms(constants, rates[block], state, packed)
+        for n in range(len(packed)):
+            for lane in range(min(LANES, count - first)):
+                terms[n, first + lane] = packed[n, lane]
+            as_lanes(packed)[n] = splat(0.0)
+
+
+@kernel
 def _mean_products(C: Array, s: Array, students: int, noise: float) -> Products:
     means, _ = averages.mean_products(C, s, students, noise)
     return means
@@ -64,7 +86,7 @@ class ErfMoments(CompiledMoments):
 
     @cached_property
     def generic(self) -> GenericTerms:
-        return GenericTerms(self.machine, _set_terms)
+        return GenericTerms(self.machine, _set_terms, on_columns=_set_columns)
 
     def errors(self, points: Point) -> Array:
         errors = square_errors(self.machine, averages.pair_averages(points.C), points.heads)
