@@ -23,8 +23,8 @@ FAULTS = {  # file, what stands there, what replaces it, the statistical test th
     ),
     "χ² replaced by its mean": (
         "committee/engines/overlaps/kernels.py",
-        "chi_square(streams[CHI_SQUARE], float(N - K - M), x)",
-        "splat(float(N - K - M))",
+        "chi_square(streams[block, CHI_SQUARE], float(N - K - M), x)",
+        "0.0 * x + float(N - K - M)",
         "tests/committee/test_engines.py::test_engines_agree_in_distribution",
     ),
     "no noise memory": (

@@ -88,3 +88,10 @@ def test_nan_is_not_hidden(function):
 
 def test_total_sums_every_lane():
     assert njit(lambda x: total(as_lanes(x)[0]))(2.0 ** np.arange(LANES)[None]) == 2**LANES - 1
+
+
+def test_inverse_root_is_right_to_rounding_and_finite_at_zero():
+    x = np.append(np.geomspace(1e-300, 1e300, 2**14), np.linspace(1, 4, 2**16))
+    np.testing.assert_allclose(apply(functions.inverse_root, x) * np.sqrt(x), 1, rtol=5e-16)
+    assert np.isfinite(apply(functions.inverse_root, np.resize([0, 5e-324, 1e-310], LANES))).all()
+    assert np.isnan(apply(functions.inverse_root, np.full(LANES, np.nan))).all()

@@ -39,7 +39,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     options = OPTIONS | {"nopython": True, "nogil": True}
     dispatcher: Any = _Kernel(function, targetoptions=options, pipeline_class=Pipeline)
-    dispatcher._numba_type_ = define(function, lambda *kinds: function, copied=False)
+    dispatcher._numba_type_ = define(function, lambda *kinds: function, copies="if small")
     dispatcher._cache = cache_for(function)
     dispatcher.compile = heeding_ctrl_c()(dispatcher.compile)
     return dispatcher
@@ -62,7 +62,7 @@ def helper(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a large function that only compiled code calls, once for all calls in a kernel."""
-    define(function, lambda *kinds: function, copied=False)
+    define(function, lambda *kinds: function, copies="never")
     return function
 
 
@@ -76,6 +76,17 @@ def view(function: Callable[..., Emitted]) -> Any:
     made = intrinsic(function)
     VIEWS.add(made)
     return made
+
+
+@intrinsic
+def assume(typing: Context, fact: NumbaType) -> Emitted:
+    """``assume(n == 2)`` lets LLVM rely on a fact, which nothing checks."""
+
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        builder.assume(values[0])
+        return context.get_dummy_value()
+
+    return types.void(types.boolean), emit
 
 
 @view

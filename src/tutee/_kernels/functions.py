@@ -1,7 +1,7 @@
 """Elementary functions of lanes, as polynomials: library calls do not vectorise.
 
 Each polynomial is the Chebyshev interpolant of a smooth remainder, made on import. All but
-`asin` take and return float32 lanes. NaN goes in, NaN comes out.
+`asin` and `inverse_root` take and return float32 lanes. NaN goes in, NaN comes out.
 """
 
 import math
@@ -37,9 +37,11 @@ _COS = _fit(lambda z: math.cos(math.pi * math.sqrt(z)), 0, 0.25, 4)
 _ERFC = (*_fit(_erfc_remainder, 0, _ERF_END / (_ERF_END + _ERF_KNEE), 7), 1.0)
 _TANH = _fit(lambda z: math.tanh(math.sqrt(z)) / math.sqrt(z), 0, 0.25, 4)
 _ASIN = _fit(_asin_remainder, 0, 0.25, 12)
+_INVERSE_ROOT = _fit(lambda t: 1 / math.sqrt(t), 0.932, 1.07, 3)
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
 _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
+_HALF_BITS = 0x5FE6EB50C7B537A9  # less half the bits of x, it is the bits of about 1/√x
 _LN2, _LOG2E = math.log(2), 1 / math.log(2)
 
 
@@ -72,9 +74,34 @@ def sin_cos_pi(x: Lanes) -> tuple[Lanes, Lanes]:
 def erf_and_bell(u: Lanes) -> tuple[Lanes, Lanes]:
     """Return erf(u/√2), to 3e-7 and exactly odd, and exp(−u²/2)."""
     bell = exp(-0.5 * u * u)
+    return erf_from(u, squashed(u), bell), bell
+
+
+@helper
+def squashed(u: Lanes) -> Lanes:
+    """Return |u|/(|u| + 3), in which erfc over the bell is nearly a polynomial."""
     size = min(abs(u), _ERF_END)
-    value = 1.0 - bell * horner(size / (size + _ERF_KNEE), _ERFC)
-    return where(u < 0.0, -value, value), bell
+    return size / (size + _ERF_KNEE)
+
+
+@helper
+def erf_from(u: Lanes, s: Lanes, bell: Lanes) -> Lanes:
+    """Return erf(u/√2), given `squashed` u and exp(−u²/2)."""
+    value = 1.0 - bell * horner(s, _ERFC)
+    return where(u < 0.0, -value, value)
+
+
+@helper
+def inverse_root(x: Lanes) -> Lanes:
+    """Return 1/√x to 3e-16 for normal float64 x > 0, and a finite number for smaller x ≥ 0.
+
+    Halving the bits gives it to 3.5%, a cubic to 2e-6, and a step of third order to rounding.
+    That takes a fraction of the time of a root and a quotient, which share one slow circuit.
+    """
+    y = reinterpret(_HALF_BITS - (reinterpret(x, np.uint64) >> 1), np.float64)
+    y *= horner(x * y * y, _INVERSE_ROOT)
+    miss = 1.0 - x * y * y
+    return y + (y * miss) * (0.5 + 0.375 * miss)
 
 
 @helper

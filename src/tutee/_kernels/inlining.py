@@ -8,7 +8,7 @@ a helper stops at LLVM's intermediate form.
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from numba import types
 from numba.core import compiler
@@ -20,6 +20,8 @@ from tutee._kernels.pipeline import OPTIONS, Library, Pipeline
 
 Form: TypeAlias = Callable[..., Any]
 """A Python function that Numba can compile."""
+Copies: TypeAlias = Literal["always", "if small", "never"]
+"""When a call is replaced by a copy of the function's code."""
 
 
 class _Fragment(Library):
@@ -34,15 +36,18 @@ class _Fragment(Library):
 
 
 @cache
-def _compiled(form: Form, copied: bool, *kinds: types.Type) -> compiler.CompileResult:
+def _compiled(form: Form, copies: Copies, *kinds: types.Type) -> compiler.CompileResult:
     flags, target = compiler.Flags(), cpu_target.target_context
-    inner = {"nopython": True, "forceinline": copied, "no_cpython_wrapper": True}
+    inner = {"nopython": True, "forceinline": copies == "always", "no_cpython_wrapper": True}
     cpu_target.options.parse_as_flags(flags, OPTIONS | inner)
     flags.no_compile = True
     library = _Fragment(target.codegen(), form.__qualname__)
-    return compiler.compile_extra(
+    result = compiler.compile_extra(
         cpu_target.typing_context, target, form, kinds, None, flags, {}, library, Pipeline
     )
+    if copies == "never":
+        library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
+    return result
 
 
 def _in_order(function: Form, given: Any, named: Any) -> list[types.Type]:
@@ -56,7 +61,7 @@ def _in_order(function: Form, given: Any, named: Any) -> list[types.Type]:
 
 
 def define(
-    operation: Callable[..., Any], choose: Callable[..., Form | None], *, copied: bool = True
+    operation: Callable[..., Any], choose: Callable[..., Form | None], *, copies: Copies = "always"
 ) -> types.Function:
     """Let compiled code call an operator or a Python function, and return Numba's type for that.
 
@@ -64,12 +69,12 @@ def define(
         operation: what the caller names.
         choose: given the arguments' types, returns the function to compile in its place, or None
             if it has none for them.
-        copied: whether each call gets its own copy of the code. If not, LLVM decides.
+        copies: when a call gets its own copy of the code.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         form = choose(*signature.args)
-        result = _compiled(form, copied, *signature.args)
+        result = _compiled(form, copies, *signature.args)
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, signature, values)
 
@@ -78,7 +83,7 @@ def define(
         if (form := choose(*kinds)) is None:
             return None
         lower_builtin(operation, *kinds)(emit)
-        return _compiled(form, copied, *kinds).signature.replace(pysig=inspect.signature(form))
+        return _compiled(form, copies, *kinds).signature.replace(pysig=inspect.signature(form))
 
     class Call(templates.AbstractTemplate):
         key = operation

@@ -8,7 +8,8 @@ depend on its place in a block.
   ``math.log`` (one library call per lane: exact but slow). A scalar operand takes the lanes' type.
 * Lanes of different types do not mix; use `convert`.
 * A comparison gives boolean lanes, for `where` and `any_lane`.
-* `as_lanes` views an array whose last axis has length 16 as an array of lanes.
+* `as_lanes` views an array whose last axis has length 16 as an array of lanes. Its indices must not
+  be negative.
 
 All but `aligned_zeros`, `to_lanes` and `from_lanes` is for compiled code only.
 """
@@ -58,13 +59,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDAr
     """Return zeros that start on a cache line, where vector loads are fastest."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, dtype=np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def to_lanes(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return rows as blocks of lanes, shape (blocks, entries, 16); spare lanes repeat rows."""
-    return np.resize(rows, (-(-len(rows) // LANES), LANES, rows.shape[1])).mT.copy()
+    blocks = -(-len(rows) // LANES)
+    columns = rows.T.take(np.arange(blocks * LANES) % max(len(rows), 1), axis=1)
+    return columns.reshape(len(columns), blocks, LANES).transpose(1, 0, 2).copy()
 
 
 def from_lanes(blocks: NDArray[np.float64], count: int) -> NDArray[np.float64]:
@@ -90,12 +93,13 @@ def _common(*operands: NumbaType) -> LanesType | None:
     return kind if len(kinds) == 1 and isinstance(kind := kinds.pop(), LanesType) else None
 
 
-def _llvm(builder: Builder, name: str, value: Lowered) -> Lowered:
+def _llvm(builder: Builder, name: str, *values: Lowered) -> Lowered:
     """Emit a call of one of LLVM's functions of floating-point lanes."""
-    suffix = f"v{LANES}{value.type.element.intrinsic_name}"
-    signature = ir.FunctionType(value.type, [value.type])
+    kind = values[0].type
+    suffix = f"v{LANES}{kind.element.intrinsic_name}"
+    signature = ir.FunctionType(kind, [kind] * len(values))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
-    return builder.call(function, [value])
+    return builder.call(function, values)
 
 
 def _binary(
@@ -284,6 +288,33 @@ def reinterpret(typing: Context, value: NumbaType, dtype: NumbaType) -> Emitted:
         return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
     return LanesType(dtype.instance_type)(value, dtype), emit
+
+
+@intrinsic
+def halves(typing: Context, value: NumbaType) -> Emitted:
+    """``halves(x)`` is the low and the high 32 bits of uint64 lanes. Memory is little-endian."""
+
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        words = builder.bitcast(values[0], ir.VectorType(ir.IntType(32), 2 * LANES))
+        index = ir.VectorType(ir.IntType(32), LANES)
+        parts = [
+            builder.shuffle_vector(words, words, index(list(range(first, 2 * LANES, 2))))
+            for first in (0, 1)
+        ]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(LanesType(types.uint32), 2)(value), emit
+
+
+@intrinsic
+def multiply_add(typing: Context, a: NumbaType, b: NumbaType, c: NumbaType) -> Emitted:
+    """``multiply_add(a, b, c)`` is a·b + c, rounded in the same way wherever it stands."""
+
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        factor = _spread(context, builder, values[0], a, c)
+        return _llvm(builder, "fmuladd", factor, *values[1:])
+
+    return c(a, c, c), emit
 
 
 @intrinsic

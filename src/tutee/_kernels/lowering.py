@@ -1,16 +1,19 @@
 """Shorter LLVM code for what kernels mostly do: index arrays, pass on views, and do arithmetic.
 
 The time that compiling takes is in proportion to the instructions that Numba first writes, and
-LLVM then removes nine in ten of those. The meaning of the code is that of Numba's own `Lower`.
+LLVM then removes nine in ten of those. The meaning of the code is that of Numba's own `Lower`,
+except that a negative index counts from the end only in an array of plain numbers, not of lanes.
 """
 
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
+from llvmlite.ir import MDValue
 from numba import types
-from numba.core import cgutils, ir
+from numba.core import analysis, cgutils, ir
 from numba.core.lowering import Lower
 
 VIEWS: set[Any] = set()
@@ -30,16 +33,6 @@ def _members(index: types.Type) -> tuple[types.Type, ...]:
     return tuple(index) if isinstance(index, types.BaseTuple) else (index,)
 
 
-def _names_an_element(array: types.Type, index: types.Type) -> bool:
-    members = _members(index)
-    return (
-        isinstance(array, types.Array)
-        and array.layout == "C"
-        and len(members) == array.ndim > 0
-        and all(types.unliteral(member) == types.intp for member in members)
-    )
-
-
 class LeanLower(Lower):
     """Writes one function's LLVM code."""
 
@@ -50,6 +43,24 @@ class LeanLower(Lower):
         self._viewing = self.context.subtarget(enable_nrt=False)
         self._viewing.nrt = _NoCounts()
         self._uncounted = self._find_uncounted()
+        self._loops = analysis.compute_cfg_from_blocks(self.func_ir.blocks).loops().values()
+
+    def lower_function_body(self) -> Any:
+        """Loops of unknown length are not unrolled: most are short, and all that code is slow."""
+        self._last_jumps: dict[ir.Block, Any] = {}
+        entry = super().lower_function_body()
+        hint = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        for loop in self._loops:
+            name = MDValue(self.module, (), name=str(len(self.module.metadata)))
+            name.operands = name, hint
+            for block in (self.blocks[label] for label in loop.body):
+                if loop.header in block.terminator.get_targets():
+                    self._last_jumps[block].set_metadata("llvm.loop", name)
+        return entry
+
+    def post_block(self, block: ir.Block) -> None:
+        super().post_block(block)
+        self._last_jumps[block] = self.builder.block.terminator
 
     def _holds_memory(self, name: str) -> bool:
         return self.context.data_model_manager[self.typeof(name)].contains_nrt_meminfo()
@@ -127,36 +138,65 @@ class LeanLower(Lower):
         place = self.context.data_model_manager[self.typeof(array.name)].get_field_position(name)
         return self.builder.extract_value(self.loadvar(array.name), [place, *within])
 
-    def _element(self, array: ir.Var, index: ir.Var) -> Any:
-        """Return the address of an element of a C array. Negative indices count from the end."""
-        builder, given, offset = self.builder, self.loadvar(index.name), None
+    def _integers(self, array: ir.Var, index: ir.Var) -> int:
+        """Return how many axes of a C array an index fixes; 0 unless it is made of integers."""
+        whole, members = self.typeof(array.name), _members(self.typeof(index.name))
+        simple = isinstance(whole, types.Array) and whole.layout == "C"
+        if simple and not self.context.enable_boundscheck:
+            return len(members) * all(types.unliteral(member) == types.intp for member in members)
+        return 0
+
+    def _address(self, array: ir.Var, index: ir.Var) -> Any:
+        """Return the address of the first element that such an index selects."""
+        builder, whole, given = self.builder, self.typeof(array.name), self.loadvar(index.name)
         several = isinstance(self.typeof(index.name), types.BaseTuple)
-        for axis, place in enumerate(cgutils.unpack_tuple(builder, given) if several else [given]):
-            length = self._field(array, "shape", axis)
-            negative = builder.icmp_signed("<", place, place.type(0))
-            place = builder.select(negative, builder.add(place, length), place)
-            offset = builder.add(builder.mul(offset, length), place) if axis else place
+        places = list(cgutils.unpack_tuple(builder, given)) if several else [given]
+        if isinstance(whole.dtype, types.Number | types.Boolean):
+            for axis, place in enumerate(places):
+                from_end = builder.add(place, self._field(array, "shape", axis))
+                negative = builder.icmp_signed("<", place, place.type(0))
+                places[axis] = builder.select(negative, from_end, place)
+        offset = places[0]
+        for axis in range(1, whole.ndim):
+            offset = builder.mul(offset, self._field(array, "shape", axis))
+            offset = builder.add(offset, places[axis]) if axis < len(places) else offset
         return builder.gep(self._field(array, "data"), [offset])
 
-    def _is_direct(self, array: ir.Var, index: ir.Var) -> bool:
-        kinds = self.typeof(array.name), self.typeof(index.name)
-        return _names_an_element(*kinds) and not self.context.enable_boundscheck
+    def _inner_view(self, array: ir.Var, index: ir.Var, kind: types.Array) -> Any:
+        """Return the view of an array's last axes that such an index selects."""
+        builder, model = self.builder, self.context.data_model_manager[kind]
+        view, outer = model.get_value_type()(None), self.typeof(array.name).ndim - kind.ndim
+        fields = {name: self._field(array, name) for name in ("meminfo", "itemsize")}
+        shape = [self._field(array, "shape", outer + axis) for axis in range(kind.ndim)]
+        fields |= {"data": self._address(array, index), "nitems": reduce(builder.mul, shape)}
+        for name, value in fields.items():
+            view = builder.insert_value(view, value, model.get_field_position(name))
+        for axis, length in enumerate(shape):
+            stride = self._field(array, "strides", outer + axis)
+            view = builder.insert_value(view, length, [model.get_field_position("shape"), axis])
+            view = builder.insert_value(view, stride, [model.get_field_position("strides"), axis])
+        self.incref(kind, view)
+        return view
 
     def lower_getitem(
         self, kind: types.Type, expression: ir.Expr, array: ir.Var, index: ir.Var, signature: Any
     ) -> Any:
-        if not self._is_direct(array, index):
+        if not (axes := self._integers(array, index)):
             return super().lower_getitem(kind, expression, array, index, signature)
-        whole, address = self.typeof(array.name), self._element(array, index)
-        value = self.context.unpack_value(self.builder, whole.dtype, address, _alignment(whole))
-        return self.context.cast(self.builder, value, whole.dtype, kind)
+        whole, part = self.typeof(array.name), signature.return_type
+        if axes < whole.ndim:
+            value = self._inner_view(array, index, part)
+        else:
+            address = self._address(array, index)
+            value = self.context.unpack_value(self.builder, part, address, _alignment(whole))
+        return self.context.cast(self.builder, value, part, kind)
 
     def lower_setitem(self, array: ir.Var, index: ir.Var, value: ir.Var, signature: Any) -> None:
-        if not self._is_direct(array, index):
+        whole, axes = self.typeof(array.name), self._integers(array, index)
+        if not axes or axes < whole.ndim:
             super().lower_setitem(array, index, value, signature)
             return
-        whole, address = self.typeof(array.name), self._element(array, index)
-        given = self._cast_var(value, whole.dtype)
+        given, address = self._cast_var(value, whole.dtype), self._address(array, index)
         self.context.pack_value(self.builder, whole.dtype, given, address, _alignment(whole))
 
     def lower_binop(self, kind: types.Type, expression: ir.Expr, operation: Any) -> Any:

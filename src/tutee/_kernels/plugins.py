@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import carray, types
+from numba import types
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
@@ -25,8 +25,9 @@ from tutee._kernels.compiler import (
     NumbaType,
     helper,
     kernel,
+    view,
 )
-from tutee._kernels.lanes import LANES, Lanes, as_lanes
+from tutee._kernels.lanes import LANES, Lanes, LanesType
 from tutee._kernels.pipeline import OPTIONS, Pipeline
 from tutee._settings import Array
 
@@ -42,6 +43,8 @@ class Plugin(NamedTuple):
 
     address: int
     constants: Array
+    width: int = LANES
+    """The most numbers that one call handles."""
 
 
 @cache
@@ -59,24 +62,45 @@ def _compiled(function: Callable[..., None]) -> CFunc:
     return compiled
 
 
-def plugin(function: Callable[..., None], constants: Array | None = None) -> Plugin:
+def plugin(
+    function: Callable[..., None], constants: Array | None = None, width: int = LANES
+) -> Plugin:
     """Compile ``function(constants, a, b, c, count)``, once in each process.
 
     All but the last are pointers to float64. One call is for one group of lanes, which `load`
-    and `store` move. Only its first `count` numbers are wanted.
+    and `store` move; or, with a larger `width`, for several, which `groups` views. Only the first
+    `count` numbers are wanted.
     """
     flat = np.zeros(1) if constants is None else np.asarray(constants, dtype=float).ravel()
-    return Plugin(_compiled(function).address, flat)
+    return Plugin(_compiled(function).address, flat, width)
+
+
+@view
+def groups(typing: Context, pointer: NumbaType, dtype: NumbaType) -> Emitted:
+    """``groups(pointer, np.float64)`` views memory as lanes of a type, without a known end."""
+    result = types.Array(LanesType(dtype.instance_type), 1, "C", aligned=False)
+
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        array = context.make_array(result)(context, builder)
+        size = context.get_abi_sizeof(context.get_data_type(result.dtype))
+        shape, strides = ([context.get_constant(types.intp, n)] for n in (1, size))
+        data = builder.bitcast(values[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+        )
+        return array._getvalue()
+
+    return result(pointer, dtype), emit
 
 
 @helper
 def load(pointer: Pointer) -> Lanes:
-    return as_lanes(carray(pointer, (1, LANES)))[0]
+    return groups(pointer, np.float64)[0]
 
 
 @helper
 def store(pointer: Pointer, value: Lanes) -> None:
-    as_lanes(carray(pointer, (1, LANES)))[0] = value
+    groups(pointer, np.float64)[0] = value
 
 
 @intrinsic
@@ -108,13 +132,12 @@ def _call(
 
 @helper
 def call(function: Plugin, a: Lanes, b: Lanes, c: Lanes, count: int) -> None:
-    """Call a plugin on the first `count` entries of three contiguous arrays of floats or lanes.
-
-    The loop is here because one within a plugin would first spill all its constants.
-    """
-    numbers = count * (a.itemsize // 8)
-    for first in range(0, numbers, LANES):
-        _call(function.address, function.constants, (a, b, c), first, min(numbers - first, LANES))
+    """Call a plugin on the first `count` entries of three contiguous arrays of floats or lanes."""
+    first, numbers = 0, count * (a.itemsize // 8)
+    while first < numbers:
+        wanted = min(numbers - first, function.width)
+        _call(function.address, function.constants, (a, b, c), first, wanted)
+        first += wanted
 
 
 @kernel

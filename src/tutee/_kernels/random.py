@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tutee._kernels import functions
-from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.compiler import helper, kernel, subroutine
 from tutee._kernels.lanes import (
     LANES,
     Lanes,
@@ -19,6 +19,7 @@ from tutee._kernels.lanes import (
     any_lane,
     as_lanes,
     convert,
+    halves,
     reinterpret,
     splat,
     where,
@@ -72,7 +73,7 @@ def uniform(stream: Lanes) -> Lanes:
 @helper
 def _radius_and_angle(bits: Lanes) -> tuple[Lanes, Lanes]:
     """Return a uniform on (0, 1] from the top 40 bits, and the low 32 bits, both as float32."""
-    high, low = convert(bits >> 32, np.uint32), convert(bits, np.uint32)
+    low, high = halves(bits)
     fine = convert((high & 1) << 8 | low >> 24, np.float32) + 0.5
     u = min(convert(high >> 1, np.float32) * 2.0**-31 + fine * 2.0**-40, 1.0)
     return u, reinterpret(low, np.float32)
@@ -97,22 +98,45 @@ def box_muller(bits: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @helper
-def fill_pairs(stream: Lanes, out: Lanes, pairs: int) -> None:
-    """Fill the first 2·`pairs` of an array of float32 lanes, as `normal_pair` would.
+def _begin_pairs(stream: Lanes, out: Lanes, first: int, stop: int) -> None:
+    """Set some pairs of float32 lanes to the arguments of `_on_circle`.
 
-    Three short passes, unlike one long one, let the processor overlap many pairs.
+    With that there are three short passes. Unlike one long one, they let the processor overlap
+    many pairs.
     """
+    a, b, c, d = stream[0], stream[1], stream[2], stream[3]
+    for i in range(first, stop):
+        bits, a, b, c, d = _xoshiro(a, b, c, d)
+        out[2 * i], out[2 * i + 1] = _radius_and_angle(bits)
+    stream[0], stream[1], stream[2], stream[3] = a, b, c, d
+    for i in range(first, stop):
+        out[2 * i] = functions.log(out[2 * i])
+
+
+@helper
+def fill_pairs(stream: Lanes, out: Lanes, pairs: int) -> None:
+    """Fill the first 2·`pairs` of an array of float32 lanes, as `normal_pair` would."""
     for first in range(0, pairs, _TILE):
-        tile = range(first, min(first + _TILE, pairs))
-        a, b, c, d = stream[0], stream[1], stream[2], stream[3]
-        for i in tile:
-            bits, a, b, c, d = _xoshiro(a, b, c, d)
-            out[2 * i], out[2 * i + 1] = _radius_and_angle(bits)
-        stream[0], stream[1], stream[2], stream[3] = a, b, c, d
-        for i in tile:
-            out[2 * i] = functions.log(out[2 * i])
-        for i in tile:
+        stop = min(first + _TILE, pairs)
+        _begin_pairs(stream, out, first, stop)
+        for i in range(first, stop):
             out[2 * i], out[2 * i + 1] = _on_circle(out[2 * i], out[2 * i + 1])
+
+
+@helper
+def fill_long(stream: Lanes, out: Lanes, room: Lanes) -> None:
+    """Fill an array of float64 lanes as `fill_normal_lanes` would, but faster if it is long.
+
+    `room` is an even number of float32 lanes.
+    """
+    for first in range(0, len(out), len(room)):
+        pairs = (min(len(room), len(out) - first) + 1) // 2
+        _begin_pairs(stream, room, 0, pairs)
+        for i in range(pairs):
+            a, b = _on_circle(room[2 * i], room[2 * i + 1])
+            out[first + 2 * i] = convert(a, np.float64)
+            if first + 2 * i + 1 < len(out):
+                out[first + 2 * i + 1] = convert(b, np.float64)
 
 
 @helper
@@ -150,7 +174,7 @@ def chi_square(stream: Lanes, dof: float, x: Lanes) -> Lanes:
     return (2 * d) * t * t * t
 
 
-@helper
+@subroutine
 def _accept_or_redraw(stream: Lanes, d: float, x: Lanes, u: Lanes) -> Lanes:
     """Return accepted values of t. An accepted lane's generator does not advance."""
     while True:

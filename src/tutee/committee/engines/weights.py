@@ -11,10 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tutee._kernels.compiler import borrowed, helper, kernel
-from tutee._kernels.lanes import LANES, Lanes, aligned_zeros, as_lanes, convert, splat, total
+from tutee._kernels.lanes import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    as_lanes,
+    multiply_add,
+    splat,
+    total,
+)
 from tutee._kernels.plugins import call
 from tutee._kernels.pool import Job
-from tutee._kernels.random import fill_normal_lanes, fill_pairs, uniform
+from tutee._kernels.random import fill_long, fill_normal_lanes, uniform
 from tutee._settings import Array
 from tutee.committee.engines import explicit
 from tutee.committee.engines.adaptive import adapts_in_kernel, erf_steepness
@@ -35,15 +43,18 @@ from tutee.committee.parts.step import (
 from tutee.committee.parts.twins import Twins
 
 _GROUP_BYTES = 2**23
+_SINGLES = 32  # groups of normals at a time, which leaves the first-level cache to the weights
 
 
 class _Work(NamedTuple):
     """Room for one update."""
 
     batch: Array
-    """Its inputs."""
+    """Its inputs, and one more row."""
     deltas: Array
-    """δ_i, [example, student]."""
+    """ηδ_i/N, [example, student]."""
+    keep: Array
+    """The factor on each student in this update."""
     output_sum: Array
     """Σ g(u_i) e over the batch."""
     delta_sum: Array
@@ -76,18 +87,42 @@ def _dot(a: Lanes, i: int, b: Lanes, k: int) -> float:
 
 
 @helper
+def _moved(weights: Lanes, keep: float | None, size: float, direction: Lanes) -> Lanes:
+    """Return keep·weights + size·direction. None stands for 1, and spares the product."""
+    if keep is not None:
+        return multiply_add(size, direction, keep * weights)
+    return multiply_add(size, direction, weights)
+
+
+@helper
 def _scale_and_add(weights: Lanes, keep: float, size: float, direction: Lanes) -> None:
     for n in range(len(weights)):
-        weights[n] = keep * weights[n] + size * direction[n]
+        weights[n] = _moved(weights[n], keep, size, direction[n])
+
+
+@helper
+def _update_and_dot(
+    weights: Lanes, keep: float | None, size: float, old: Lanes, new: Lanes
+) -> float:
+    """Do `_scale_and_add` along `old` and then `_dot` with `new`, in one pass over the weights."""
+    even = odd = splat(0.0)
+    length = len(weights)
+    for pair in range(length // 2):
+        n = 2 * pair
+        weights[n] = moved = _moved(weights[n], keep, size, old[n])
+        even += moved * new[n]
+        weights[n + 1] = moved = _moved(weights[n + 1], keep, size, old[n + 1])
+        odd += moved * new[n + 1]
+    for n in range(length - length % 2, length):
+        weights[n] = moved = _moved(weights[n], keep, size, old[n])
+        even += moved * new[n]
+    return total(even + odd)
 
 
 @helper
 def _draw_vector(stream: Lanes, out: Lanes, work: _Work) -> None:
     """Fill a vector with standard normals."""
-    singles = as_lanes(work.singles)
-    fill_pairs(stream, singles, (len(out) + 1) // 2)
-    for n in range(len(out)):
-        out[n] = convert(singles[n], np.float64)
+    fill_long(stream, out, as_lanes(work.singles))
     out[len(out) - 1] *= as_lanes(work.inside)[0]
 
 
@@ -136,33 +171,49 @@ def _advance(
     states: Array,
     work: _Work,
 ) -> None:
-    """Make a chunk's updates, as `parts.step` states them, for each replica; record the states."""
-    networks, places, plugins, chunk, work = borrowed((networks, places, plugins, chunk, work))
+    """Make a chunk's updates, as `parts.step` states them, for each replica; record the states.
+
+    Where nothing reads the weights in between, an update is put off until the next example is
+    drawn. One pass over the weights then serves both. That changes no number.
+    """
+    networks, work = borrowed((networks, work))
     batch, activity, teacher = as_lanes(work.batch), work.activity, work.teacher
     K, M, size = networks.J.shape[1], networks.B.shape[1], step.batch_size
+    may_wait = size == 1 and not (step.beta > 0 or step.synaptic_noise > 0 or step.spherical)
     for replica in range(len(networks.J)):
         J, B = as_lanes(networks.J[replica]), as_lanes(networks.B[replica])
         v, bias, beta = networks.heads[replica, chunk.head], networks.bias[replica], betas[replica]
-        done = 0
+        done, row, waiting = 0, 0, False
         for mark in range(len(chunk.marks) + 1):
             stop = chunk.marks[mark] if mark < len(chunk.marks) else len(chunk.rates)
             for update in range(done, stop):
                 rate = chunk.rates[update]
                 for i in range(K):
                     work.output_sum[i] = work.delta_sum[i] = 0.0
+                row = 1 - row if waiting else 0
                 for example in range(size):
-                    y = _draw_example(networks, replica, step, batch[example], work)
+                    xi = batch[row + example]
+                    y = _draw_example(networks, replica, step, xi, work)
                     for m in range(M):
-                        teacher.fields[m] = _dot(B, m, batch, example) + bias[K + m]
-                    for i in range(K - 1, -1, -1):  # those updated last are still in the cache
-                        activity.fields[i] = _dot(J, i, batch, example) + bias[i]
+                        teacher.fields[m] = _dot(B, m, batch, row + example) + bias[K + m]
+                    for n in range(K):
+                        i = n if row else K - 1 - n  # those read last are still in the cache
+                        keep, owed = work.keep[i], work.deltas[0, i]
+                        if not waiting:
+                            u = _dot(J, i, batch, example)
+                        elif keep == 1:
+                            u = _update_and_dot(J[i], None, owed, batch[1 - row], xi)
+                        else:
+                            u = _update_and_dot(J[i], keep, owed, batch[1 - row], xi)
+                        activity.fields[i] = u + bias[i]
                     call(plugins.teacher, teacher.fields, teacher.g, teacher.slope, M)
                     for m in range(M):
                         y += chunk.teacher_output[m] * teacher.g[m]
                     e = respond(plugins, twins, v, y, activity)
                     for i in range(K):
-                        work.deltas[example, i] = delta_of(i, v, activity, e)
-                        work.delta_sum[i] += work.deltas[example, i]
+                        delta = delta_of(i, v, activity, e)
+                        work.deltas[example, i] = rate / N * delta
+                        work.delta_sum[i] += delta
                         work.output_sum[i] += activity.g[i] * e
 
                 if adapts is not None:
@@ -171,12 +222,11 @@ def _advance(
                 for i in range(K if step.beta > 0 else 0):
                     work.lengths[i] = _dot(J, i, J, i)
                 set_shrinkage(step, rate, work.lengths, beta, work.shrinkage)
+                waiting = may_wait and update + 1 < stop
                 for i in range(K):
-                    keep = 1.0 - size * work.shrinkage[i] / N
-                    for example in range(size):
-                        _scale_and_add(
-                            J[i], keep, rate / N * work.deltas[example, i], batch[example]
-                        )
+                    keep = work.keep[i] = 1.0 - size * work.shrinkage[i] / N
+                    for example in range(0 if waiting else size):
+                        _scale_and_add(J[i], keep, work.deltas[example, i], batch[row + example])
                         keep = 1.0
                 update_head_and_bias(step, N, work.output_sum, work.delta_sum, v, bias)
                 for i in range(K if step.synaptic_noise > 0 else 0):
@@ -212,8 +262,9 @@ def _work(plan: Plan) -> _Work:
         return Activity(*_padded(np.empty((len(Activity._fields), 0)), units))
 
     return _Work(
-        batch=_in_groups(_padded(np.empty((size, 0)), N)),
+        batch=_in_groups(_padded(np.empty((size + 1, 0)), N)),
         deltas=np.zeros((size, K)),
+        keep=np.zeros(K),
         output_sum=np.zeros(K),
         delta_sum=np.zeros(K),
         lengths=np.zeros(K),
@@ -221,7 +272,7 @@ def _work(plan: Plan) -> _Work:
         activity=activity(K),
         teacher=activity(system.M),
         C=system.layout.start.C.copy(),
-        singles=aligned_zeros((N // LANES + 2, LANES), np.float32),
+        singles=aligned_zeros((_SINGLES, LANES), np.float32),
         inside=_padded(np.ones((1, (N - 1) % LANES + 1)), LANES),
         deviations=_in_groups(_padded(deviations, len(deviations))),
         draw=aligned_zeros((1, LANES)),
@@ -283,7 +334,7 @@ class WeightsEngine(Engine):
     def memory(self, plan: Plan) -> float:
         system, width = plan.system, plan.n_inputs + LANES
         _, shared_rows = system.inputs.rows_held()
-        shared = system.step.batch_size * width + shared_rows * (width + 8 * system.D)
+        shared = (system.step.batch_size + 1) * width + shared_rows * (width + 8 * system.D)
         return max(_replica_bytes(plan), _GROUP_BYTES) + 8.0 * shared
 
     def pieces(self, plan: Plan, records: Records, threads: int) -> Iterator[Piece]:

@@ -17,7 +17,6 @@ import numpy as np
 
 from tutee._kernels.compiler import helper
 from tutee._kernels.generic import Real, Reals, zeros_like_kind
-from tutee._kernels.lanes import as_lanes
 from tutee._kernels.plugins import Plugin, call
 from tutee.committee.parts.layout import FIXED, Places
 from tutee.committee.parts.losses import DIFFERENCE
@@ -89,28 +88,26 @@ class Products(NamedTuple):
 
 
 @helper
-def activity_in_lanes(flat: Activity) -> Activity:
-    """View arrays that end in 16 numbers as arrays of lanes."""
-    return Activity(
-        fields=as_lanes(flat.fields),
-        g=as_lanes(flat.g),
-        slope=as_lanes(flat.slope),
-        output=as_lanes(flat.output),
-        target=as_lanes(flat.target),
-        signal=as_lanes(flat.signal),
-    )
+def match_twins(twins: Twins | None, fields: Reals) -> None:
+    """Give each student exactly the field of its leading twin, or minus that."""
+    if twins is not None:
+        for i in range(len(twins.sign)):
+            fields[i] = twins.sign[i] * fields[twins.leader[i]]
 
 
 @helper
 def respond(plugins: Plugins, twins: Twins | None, v: Reals, y: Real, activity: Activity) -> Real:
     """Given the fields u and the teacher's y, fill in g and g′, and return e."""
-    fields, K = activity.fields, len(v)
-    if twins is not None:
-        for i in range(K):
-            fields[i] = twins.sign[i] * fields[twins.leader[i]]
-    call(plugins.student, fields, activity.g, activity.slope, K)
+    match_twins(twins, activity.fields)
+    call(plugins.student, activity.fields, activity.g, activity.slope, len(v))
+    return error_signal(plugins, v, y, activity)
+
+
+@helper
+def error_signal(plugins: Plugins, v: Reals, y: Real, activity: Activity) -> Real:
+    """Return e, given the students' g and the teacher's y."""
     x = v[0] * activity.g[0]
-    for i in range(1, K):
+    for i in range(1, len(v)):
         x += v[i] * activity.g[i]
     if plugins.signal.address == DIFFERENCE:
         return y - x

@@ -11,7 +11,7 @@ from scipy import special
 
 from tutee._kernels import functions
 from tutee._kernels.lanes import LANES, convert, splat, where
-from tutee._kernels.plugins import Plugin, Pointer, call_from_python, load, plugin, store
+from tutee._kernels.plugins import Plugin, Pointer, call_from_python, groups, load, plugin, store
 from tutee._settings import Array
 from tutee.committee.parts import tables
 from tutee.committee.parts.tables import Kink
@@ -105,11 +105,24 @@ class Erf(_BuiltIn):
     def evaluate(self, u: Array) -> tuple[Array, Array]:
         return special.erf(u / math.sqrt(2)), _SLOPE_AT_ZERO * np.exp(-u * u / 2)
 
+    def compiled(self) -> Plugin:
+        return plugin(self.in_lanes, width=32 * LANES)
+
     @staticmethod
     def in_lanes(constants: Pointer, u: Pointer, g: Pointer, slope: Pointer, count: int) -> None:
-        value, bell = functions.erf_and_bell(convert(load(u), np.float32))
-        store(g, convert(value, np.float64))
-        store(slope, convert(bell, np.float64) * _SLOPE_AT_ZERO)
+        """Three short passes let the processor overlap groups. g and g′ first serve as room."""
+        fields, parts = groups(g, np.float32), groups(slope, np.float32)
+        each = range((count + LANES - 1) // LANES)
+        for n in each:
+            fields[2 * n] = field = convert(groups(u, np.float64)[n], np.float32)
+            parts[2 * n] = functions.squashed(field)
+        for n in each:
+            parts[2 * n + 1] = functions.exp(-0.5 * fields[2 * n] * fields[2 * n])
+        for n in each:
+            bell = parts[2 * n + 1]
+            value = functions.erf_from(fields[2 * n], parts[2 * n], bell)
+            groups(g, np.float64)[n] = convert(value, np.float64)
+            groups(slope, np.float64)[n] = convert(bell, np.float64) * _SLOPE_AT_ZERO
 
 
 class Relu(_BuiltIn):

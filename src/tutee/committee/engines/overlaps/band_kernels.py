@@ -23,13 +23,13 @@ from tutee.committee.engines.overlaps.kernels import (
     NORMALS,
     Examples,
     Work,
+    activity_of,
     examples_in_lanes,
 )
 from tutee.committee.engines.plan import Chunk
 from tutee.committee.parts.step import (
     Plugins,
     Step,
-    activity_in_lanes,
     delta_of,
     respond,
     set_shrinkage,
@@ -90,11 +90,7 @@ def _draw(
             first, row = t * each + fixed + band * (K + 1), t * bands + band
             x = convert(normals[first + K], np.float64)
             square = chi_square(streams[CHI_SQUARE], float(geometry.beyond_teachers[band] - K), x)
-            r = math.sqrt(square)
-            for j in range(K - 1, -1, -1):
-                x = convert(normals[first + j], np.float64)
-                square += x * x
-                r, turns[row, j, 0], turns[row, j, 1] = triangle.rotation(r, x, square)
+            r = triangle.set_turns(normals, first, square, turns, row)
             ahead.r[row] = geometry.deviations[band] * r
         ahead.label[t] = step.label_noise * convert(normals[(t + 1) * each - 1], np.float64)
     for m in range(len(teachers)):
@@ -128,9 +124,10 @@ def _scale_student(fixed: Lanes, triangles: Lanes, i: int, factor: Lanes) -> Non
 
 
 @kernel
-def add_noise(weights: Weights, block: int, geometry: Geometry, size: float, room: Array) -> None:
+def add_noise(
+    weights: Weights, block: int, geometry: Geometry, size: float, room: Array, folds: Array
+) -> None:
     """Add N(0, size²) to all N weights of each student of a block."""
-    weights, geometry, room = borrowed((weights, geometry, room))
     fixed, triangles = as_lanes(weights.fixed[block]), as_lanes(weights.triangles[block])
     stream, spare = as_lanes(weights.streams[block, NOISE]), as_lanes(room)
     for i in range(len(fixed)):
@@ -138,7 +135,9 @@ def add_noise(weights: Weights, block: int, geometry: Geometry, size: float, roo
         for c in range(fixed.shape[1]):
             fixed[i, c] += size * spare[0, c]
     for band in range(len(triangles)):
-        triangle.add_noise(triangles[band], 0, geometry.beyond_teachers[band], size, stream, spare)
+        triangle.add_noise(
+            triangles[band], 0, geometry.beyond_teachers[band], size, stream, spare, as_lanes(folds)
+        )
 
 
 @kernel
@@ -155,8 +154,8 @@ def advance(
     weights, geometry, plugins, chunk, work = borrowed((weights, geometry, plugins, chunk, work))
     K, coordinates = weights.fixed.shape[1:3]
     N, bands = geometry.n_inputs, len(geometry.deviations)
-    ahead, activity = examples_in_lanes(work.ahead), activity_in_lanes(work.activity)
-    w, lengths, shrinkage = as_lanes(work.w), as_lanes(work.lengths), as_lanes(work.shrinkage)
+    ahead, activity = examples_in_lanes(work.ahead), activity_of(work.activity, 0)
+    w, lengths, shrinkage = as_lanes(work.w), as_lanes(work.lengths), as_lanes(work.shrinkage[0])
     output, delta = as_lanes(work.output), as_lanes(work.delta)
     shrinks, per_input = step.beta > 0 or step.decay > 0, 1 / N
     for block in range(len(weights.fixed)):
@@ -176,7 +175,8 @@ def advance(
                 set_shrinkage(step, rate, lengths, splat(step.beta), shrinkage)
 
             for band in range(bands):
-                triangle.turn_towards(triangles[band], 0, ahead.turns, t * bands + band, w[band])
+                for i in range(K):
+                    w[band, i] = triangle.turn(triangles[band], 0, i, ahead.turns, t * bands + band)
             for i in range(K):
                 u = bias[i]
                 for c in range(coordinates):
@@ -199,10 +199,11 @@ def advance(
                 for band in range(bands):
                     w[band, i] += size * ahead.r[t * bands + band]
             for band in range(bands):
-                triangle.fold_in(triangles[band], 0, w[band])
+                for i in range(K):
+                    triangle.fold_in(triangles[band], 0, i, w[band, i], as_lanes(work.folds))
             update_head_and_bias(step, N, output, delta, v, bias)
             if step.synaptic_noise > 0:
-                add_noise(weights, block, geometry, step.synaptic_noise / N, work.spare)
+                add_noise(weights, block, geometry, step.synaptic_noise / N, work.spare, work.folds)
             for i in range(K if step.spherical else 0):
                 wanted = as_lanes(weights.starting_lengths[block])[i]
                 factor = math.sqrt(wanted / _squared_length(fixed, triangles, i))

@@ -84,7 +84,7 @@ class BandBlocks:
             beyond_teachers=dimensions[wide] - M,
             teacher_bias=start.bias[K:],
         )
-        self._work = room.work(system, fixed=held.sum(), bands=(wide.sum(),))
+        self._work = room.work(system, fixed=held.sum(), bands=wide.sum())
 
         parts = _starting_parts(plan, inputs, range(number, number + count))
         each = np.stack([_triangle(part, K, D, count) for part in parts], axis=1)
@@ -101,7 +101,9 @@ class BandBlocks:
         if system.start_variance is not None:
             size = math.sqrt(system.start_variance / N)
             for block in range(count):
-                band_kernels.add_noise(self._weights, block, self._geometry, size, self._work.spare)
+                band_kernels.add_noise(
+                    self._weights, block, self._geometry, size, self._work.spare, self._work.folds
+                )
         lengths = self._overlaps(power=0).diagonal(axis1=1, axis2=2)[:, :K]
         self._weights.starting_lengths[:] = lengths.reshape(count, LANES, K).mT
         passes = 1 + (K if system.step.synaptic_noise else 0)

@@ -19,12 +19,29 @@ from tutee.committee.parts.inputs import CorrelatedInputs
 from tutee.committee.system import System
 
 _MOST_BLOCKS = 64  # in one job
+_TEAM = 4  # blocks
+_MOST_STUDENTS_IN_TEAMS = 3  # more have enough work to overlap in one block
+_MOST_UNROLLED = 2  # students or teachers
 
 
 def starting_triangle(system: System) -> Array:
     """Return lower-triangular weights with the starting overlaps, teachers first."""
     weights = overlaps.coordinates(system.layout.start.C)
     return np.linalg.qr(np.roll(weights, -system.K, axis=0).T).R.T
+
+
+def _beyond_descent(system: System) -> bool | None:
+    """Return True if an update is more than a step of J along the example, and otherwise None."""
+    step = system.step
+    rates = step.decay, step.beta, step.output_rate, step.bias_rate, step.synaptic_noise
+    return any(rates) or step.spherical or None
+
+
+def _compiled_sizes(system: System) -> kernels.Sizes | None:
+    """Return K and M if they earn a kernel of their own: counting loops would take an eighth."""
+    if max(system.K, system.M) > _MOST_UNROLLED or _beyond_descent(system) or system.twins:
+        return None
+    return kernels.Sizes(students=(None,) * system.K, teachers=(None,) * system.M)
 
 
 class _Blocks:
@@ -35,7 +52,11 @@ class _Blocks:
     def __init__(self, plan: Plan, triangle: Array, first: int, count: int) -> None:
         system, N = plan.system, plan.n_inputs
         K, M, D, start = system.K, system.M, system.D, system.layout.start
-        self._plan, self._work, self._plugins = plan, room.work(system, fixed=M), system.plugins()
+        self._plan, self._plugins = plan, system.plugins()
+        if K <= _MOST_STUDENTS_IN_TEAMS:
+            self._work = room.work(system, fixed=M, members=min(count, _TEAM))
+        else:
+            self._work = room.work(system, fixed=M, ahead=2 * kernels.AHEAD)
         self._teachers = np.ascontiguousarray(triangle[:M, :M])
         self.beta, self.adapts = np.full(count * LANES, system.step.beta), adapts_in_kernel(system)
 
@@ -45,7 +66,12 @@ class _Blocks:
         else:
             J = room.lanes(count, K, D)
             kernels.draw_start(
-                J, streams, N, math.sqrt(system.start_variance / N), self._work.spare
+                J,
+                streams,
+                N,
+                math.sqrt(system.start_variance / N),
+                self._work.spare,
+                self._work.folds,
             )
         self._students = kernels.Students(
             J=J,
@@ -67,6 +93,8 @@ class _Blocks:
             system.layout.places,
             system.step,
             self._plugins,
+            _compiled_sizes(system),
+            _beyond_descent(system),
             self.adapts,
             system.twins,
             chunk,

@@ -1,11 +1,15 @@
-"""The compiled loop. Python makes arrays that end in 16 lanes; the kernels view them as lanes."""
+"""The compiled loop. Python makes arrays that end in 16 lanes; the kernels view them as lanes.
+
+One block's update is a long chain of steps that wait for each other. So a few blocks, the *members*
+of a team, take each step in turn, and the processor overlaps them. That changes no number.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tutee._kernels.compiler import borrowed, helper, kernel
+from tutee._kernels.compiler import assume, borrowed, helper, kernel
 from tutee._kernels.lanes import Lanes, as_lanes, convert
 from tutee._kernels.plugins import call
 from tutee._kernels.random import Streams, chi_square, fill_pairs
@@ -18,9 +22,9 @@ from tutee.committee.parts.step import (
     Activity,
     Plugins,
     Step,
-    activity_in_lanes,
     delta_of,
-    respond,
+    error_signal,
+    match_twins,
     set_shrinkage,
     update_head_and_bias,
 )
@@ -46,8 +50,15 @@ class Students(NamedTuple):
     streams: Streams
 
 
+class Sizes(NamedTuple):
+    """K and M as the lengths of tuples, and so as part of a type. Loops over them then unroll."""
+
+    students: tuple[None, ...]
+    teachers: tuple[None, ...]
+
+
 class Examples(NamedTuple):
-    """A few examples, with all about them that does not depend on the students."""
+    """A few examples for each member in turn, with all that does not depend on the students."""
 
     normals: Lanes
     z: Lanes
@@ -65,12 +76,14 @@ class Examples(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Room for one block's update."""
+    """Room for a team's update. `activity`, `w` and `shrinkage` have a row for each member."""
 
     ahead: Examples
     activity: Activity
     w: Array
     """The students' part along the example, beyond the teachers' span."""
+    folds: Array
+    """[student, cosine or sine]"""
     lengths: Array
     shrinkage: Array
     output: Array
@@ -86,6 +99,7 @@ def _draw(
     ahead: Examples,
     count: int,
     streams: Lanes,
+    team: range,
     N: int,
     B: Array,
     teacher_bias: Array,
@@ -93,32 +107,48 @@ def _draw(
     step: Step,
     plugins: Plugins,
 ) -> None:
-    """Draw `count` examples. Each takes normals for the teachers, the students, χ² and noise."""
+    """Draw `count` examples for each block of a team.
+
+    Each takes normals for the teachers, the students, χ² and noise.
+    """
     normals, z, turns = ahead.normals, ahead.z, ahead.turns
-    K, M = turns.shape[1], len(B)
+    K, M, rows = turns.shape[1], len(B), 0
     each = (K + M + 2 + (step.label_noise > 0)) // 2 * 2
-    fill_pairs(streams[NORMALS], normals, count * each // 2)
-    for t in range(count):
-        x = convert(normals[t * each + M + K], np.float64)
-        square = chi_square(streams[CHI_SQUARE], float(N - K - M), x)
-        r = math.sqrt(square)
-        for j in range(K - 1, -1, -1):
-            x = convert(normals[t * each + M + j], np.float64)
-            square += x * x
-            r, turns[t, j, 0], turns[t, j, 1] = triangle.rotation(r, x, square)
-        ahead.r[t] = r
+    for block in team:
+        fill_pairs(streams[block, NORMALS], normals[rows * each :], count * each // 2)
+        for t in range(rows, rows + count):
+            x = convert(normals[t * each + M + K], np.float64)
+            ahead.r[t] = chi_square(streams[block, CHI_SQUARE], float(N - K - M), x)
+        rows += count
+    for t in range(rows):
+        ahead.r[t] = triangle.set_turns(normals, t * each + M, ahead.r[t], turns, t)
         ahead.label[t] = step.label_noise * convert(normals[(t + 1) * each - 1], np.float64)
     for m in range(M):
-        for t in range(count):
+        own, bias, output = B[m, m], teacher_bias[m], teacher_output[m]
+        for t in range(rows):
             z[t, m] = convert(normals[t * each + m], np.float64)
-            u = B[m, m] * z[t, m] + teacher_bias[m]
-            for c in range(m):
-                u += B[m, c] * z[t, c]
-            ahead.fields[t] = u
-        if teacher_output[m]:  # or else it belongs to another task
-            call(plugins.teacher, ahead.fields, ahead.g, ahead.slope, count)
-            for t in range(count):
-                ahead.label[t] += teacher_output[m] * ahead.g[t]
+            ahead.fields[t] = own * z[t, m] + bias
+        for c in range(m):
+            shared = B[m, c]
+            for t in range(rows if shared else 0):
+                ahead.fields[t] += shared * z[t, c]
+        if output:  # or else it belongs to another task
+            call(plugins.teacher, ahead.fields, ahead.g, ahead.slope, rows)
+            for t in range(rows):
+                ahead.label[t] += output * ahead.g[t]
+
+
+@helper
+def activity_of(flat: Activity, member: int) -> Activity:
+    """View one member's rows as arrays of lanes."""
+    return Activity(
+        fields=as_lanes(flat.fields[member]),
+        g=as_lanes(flat.g[member]),
+        slope=as_lanes(flat.slope[member]),
+        output=as_lanes(flat.output[member]),
+        target=as_lanes(flat.target[member]),
+        signal=as_lanes(flat.signal[member]),
+    )
 
 
 @helper
@@ -144,6 +174,8 @@ def advance(
     places: Places,
     step: Step,
     plugins: Plugins,
+    sizes: Sizes | None,
+    more: bool | None,
     adapts: bool | None,
     twins: Twins | None,
     chunk: Chunk,
@@ -152,83 +184,137 @@ def advance(
 ) -> None:
     """Make a chunk's updates, as `parts.step` states them, for each block; record the states.
 
-    B is the teachers' lower triangle, and `states` is [replica, time, entry].
+    B is the teachers' lower triangle, and `states` is [replica, time, entry]. If `more` is
+    None, the update is plain descent of J, and Numba leaves out the code for all else.
     """
-    students, B, places, plugins, chunk, work = borrowed(
-        (students, B, places, plugins, chunk, work)
-    )
-    K, M = students.J.shape[1], len(B)
-    ahead, activity = examples_in_lanes(work.ahead), activity_in_lanes(work.activity)
-    w, lengths, shrinkage = as_lanes(work.w), as_lanes(work.lengths), as_lanes(work.shrinkage)
-    C, teacher_bias = as_lanes(work.C), places.start.bias[K:]
-    shrinks, per_input = step.beta > 0 or step.decay > 0, 1 / N
-    trains_more = step.output_rate > 0 or step.bias_rate > 0
-    for block in range(len(students.J)):
-        J, heads = as_lanes(students.J[block]), as_lanes(students.heads[block])
-        v, bias = heads[chunk.head], as_lanes(students.bias[block])
-        beta, streams = as_lanes(students.beta)[block], as_lanes(students.streams[block])
-        done = 0
+    students, work = borrowed((students, work))
+    Js, heads, biases = as_lanes(students.J), as_lanes(students.heads), as_lanes(students.bias)
+    ahead, streams = examples_in_lanes(work.ahead), as_lanes(students.streams)
+    w, folds, fields = as_lanes(work.w), as_lanes(work.folds), as_lanes(work.activity.fields)
+    K, M, per_input, teacher_bias = Js.shape[1], len(B), 1 / N, places.start.bias[Js.shape[1] :]
+    if sizes is not None:
+        _assume_sizes(sizes, students, B, work)
+    for first in range(0, len(Js), len(w)):
+        members, done = min(len(w), len(Js) - first), 0
+        team = range(first, first + members)
         for mark in range(len(chunk.marks) + 1):
             stop = chunk.marks[mark] if mark < len(chunk.marks) else len(chunk.rates)
-            for example in range(done, stop):
-                t, rate = (example - done) % AHEAD, chunk.rates[example]
-                if t == 0:
-                    count = min(AHEAD, stop - example)
-                    _draw(
-                        ahead,
-                        count,
-                        streams,
-                        N,
-                        B,
-                        teacher_bias,
-                        chunk.teacher_output,
-                        step,
-                        plugins,
-                    )
-                if adapts is not None:
-                    triangle.set_overlaps(J, B, C)
-                    beta = erf_steepness(step, rate, C, v, chunk.teacher_output)
-                if shrinks:
-                    for i in range(K if step.beta > 0 else 0):
-                        lengths[i] = triangle.squared_length(J, M, i)
-                    set_shrinkage(step, rate, lengths, beta, shrinkage)
-
-                triangle.turn_towards(J, M, ahead.turns, t, w)
-                for i in range(K):
-                    u = bias[i] + ahead.r[t] * w[i]
-                    for c in range(M):
-                        u += J[i, c] * ahead.z[t, c]
-                    activity.fields[i] = u
-                e = respond(plugins, twins, v, ahead.label[t], activity)
-
-                for i in range(K):
-                    if shrinks:
-                        keep = 1.0 - per_input * shrinkage[i]
-                        triangle.scale_student(J, M, i, keep)
-                        w[i] *= keep
-                    size = (rate * per_input) * delta_of(i, v, activity, e)
-                    w[i] += size * ahead.r[t]
-                    for c in range(M):
-                        J[i, c] += size * ahead.z[t, c]
-                triangle.fold_in(J, M, w)
-                if trains_more:
-                    output, delta = as_lanes(work.output), as_lanes(work.delta)
-                    for i in range(K):
-                        output[i], delta[i] = activity.g[i] * e, delta_of(i, v, activity, e)
-                    update_head_and_bias(step, N, output, delta, v, bias)
-                if step.synaptic_noise > 0:
-                    spare = as_lanes(work.spare)
-                    triangle.add_noise(J, M, N, step.synaptic_noise / N, streams[NOISE], spare)
-                for i in range(K if step.spherical else 0):
-                    wanted = as_lanes(students.starting_lengths[block])[i]
-                    triangle.scale_student(
-                        J, M, i, math.sqrt(wanted / triangle.squared_length(J, M, i))
-                    )
-            done = stop
+            while done < stop:
+                count = min(len(ahead.r) // len(w), stop - done)
+                outputs = chunk.teacher_output
+                _draw(ahead, count, streams, team, N, B, teacher_bias, outputs, step, plugins)
+                for example in range(count):
+                    rate = chunk.rates[done + example]
+                    for member in range(members):
+                        block, t = first + member, member * count + example
+                        J = Js[block]
+                        if more is not None:
+                            _set_shrinkage(
+                                students, block, B, step, adapts, chunk, rate, member, work
+                            )
+                        for i in range(K):
+                            w[member, i] = triangle.turn(J, M, i, ahead.turns, t)
+                            u = biases[block, i] + ahead.r[t] * w[member, i]
+                            for c in range(M):
+                                u += J[i, c] * ahead.z[t, c]
+                            fields[member, i] = u
+                        match_twins(twins, fields[member])
+                    call(plugins.student, fields, work.activity.g, work.activity.slope, members * K)
+                    for member in range(members):
+                        block, t = first + member, member * count + example
+                        J, v = Js[block], heads[block, chunk.head]
+                        activity = activity_of(work.activity, member)
+                        e = error_signal(plugins, v, ahead.label[t], activity)
+                        if more is not None:
+                            _shrink(J, step, per_input, as_lanes(work.shrinkage[member]), w[member])
+                        for i in range(K):
+                            size = (rate * per_input) * delta_of(i, v, activity, e)
+                            triangle.fold_in(J, M, i, w[member, i] + size * ahead.r[t], folds)
+                            for c in range(M):
+                                J[i, c] += size * ahead.z[t, c]
+                        if more is not None:
+                            _train_more(step, N, activity, e, v, biases[block], work)
+                            _jitter_and_rescale(students, block, N, step, work)
+                done += count
             if mark < len(chunk.marks):
-                triangle.set_overlaps(J, B, C)
-                pack(C, heads, bias, places, as_lanes(work.state))
-                _record(work.state, states, block, chunk.first_record + mark)
+                for block in team:
+                    triangle.set_overlaps(Js[block], B, as_lanes(work.C))
+                    pack(
+                        as_lanes(work.C), heads[block], biases[block], places, as_lanes(work.state)
+                    )
+                    _record(work.state, states, block, chunk.first_record + mark)
+
+
+@helper
+def _assume_sizes(sizes: Sizes, students: Students, B: Array, work: Work) -> None:
+    K, M = len(sizes.students), len(sizes.teachers)
+    assume(students.J.shape[1] == K)
+    assume(students.J.shape[2] == K + M)
+    assume(students.heads.shape[2] == K)
+    assume(len(B) == M)
+    assume(work.ahead.turns.shape[1] == K)
+    assume(work.ahead.z.shape[1] == M)
+
+
+@helper
+def _set_shrinkage(
+    students: Students,
+    block: int,
+    B: Array,
+    step: Step,
+    adapts: bool | None,
+    chunk: Chunk,
+    rate: float,
+    member: int,
+    work: Work,
+) -> None:
+    """Set a member's c_i from its state before the update."""
+    J, beta = as_lanes(students.J[block]), as_lanes(students.beta)[block]
+    lengths = as_lanes(work.lengths)
+    if adapts is not None:
+        C, v = as_lanes(work.C), as_lanes(students.heads[block, chunk.head])
+        triangle.set_overlaps(J, B, C)
+        beta = erf_steepness(step, rate, C, v, chunk.teacher_output)
+    for i in range(len(J) if step.beta > 0 else 0):
+        lengths[i] = triangle.squared_length(J, len(B), i)
+    if step.beta > 0 or step.decay > 0:
+        set_shrinkage(step, rate, lengths, beta, as_lanes(work.shrinkage[member]))
+
+
+@helper
+def _shrink(J: Lanes, step: Step, per_input: float, c: Lanes, w: Lanes) -> None:
+    """Multiply each student by 1 − c_i/N."""
+    K, D = J.shape
+    for i in range(K if step.beta > 0 or step.decay > 0 else 0):
+        keep = 1.0 - per_input * c[i]
+        triangle.scale_student(J, D - K, i, keep)
+        w[i] *= keep
+
+
+@helper
+def _train_more(
+    step: Step, N: int, activity: Activity, e: Lanes, v: Lanes, bias: Lanes, work: Work
+) -> None:
+    """Update the second layer and the biases, if they are trained."""
+    if step.output_rate > 0 or step.bias_rate > 0:
+        output, delta = as_lanes(work.output), as_lanes(work.delta)
+        for i in range(len(v)):
+            output[i], delta[i] = activity.g[i] * e, delta_of(i, v, activity, e)
+        update_head_and_bias(step, N, output, delta, v, bias)
+
+
+@helper
+def _jitter_and_rescale(students: Students, block: int, N: int, step: Step, work: Work) -> None:
+    """Add any synaptic noise to a block, and on the sphere restore its students' lengths."""
+    J, wanted = as_lanes(students.J[block]), as_lanes(students.starting_lengths[block])
+    K, M = len(J), J.shape[1] - len(J)
+    if step.synaptic_noise > 0:
+        stream = as_lanes(students.streams[block, NOISE])
+        triangle.add_noise(
+            J, M, N, step.synaptic_noise / N, stream, as_lanes(work.spare), as_lanes(work.folds)
+        )
+    for i in range(K if step.spherical else 0):
+        triangle.scale_student(J, M, i, math.sqrt(wanted[i] / triangle.squared_length(J, M, i)))
 
 
 @helper
@@ -241,9 +327,13 @@ def _record(state: Array, states: Array, block: int, time: int) -> None:
 
 
 @kernel
-def draw_start(J: Array, streams: Streams, N: int, deviation: float, spare: Array) -> None:
+def draw_start(
+    J: Array, streams: Streams, N: int, deviation: float, spare: Array, folds: Array
+) -> None:
     """Add N(0, deviation²) to all N weights of every student."""
     M = J.shape[2] - J.shape[1]
     for block in range(len(J)):
         stream = as_lanes(streams[block, NOISE])
-        triangle.add_noise(as_lanes(J[block]), M, N, deviation, stream, as_lanes(spare))
+        triangle.add_noise(
+            as_lanes(J[block]), M, N, deviation, stream, as_lanes(spare), as_lanes(folds)
+        )

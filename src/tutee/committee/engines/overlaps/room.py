@@ -37,28 +37,31 @@ def streams(seed: int, first_block: int, count: int) -> Streams:
     return flat.reshape(count, STREAMS, *flat.shape[1:])
 
 
-def work(system: System, *, fixed: int, bands: tuple[int, ...] = ()) -> Work:
-    """Return room for one block, with so many coordinates that never turn.
+def work(
+    system: System, *, fixed: int, bands: int = 1, members: int = 1, ahead: int = AHEAD
+) -> Work:
+    """Return room for a team of blocks, with so many coordinates that never turn.
 
-    `bands` is the shape of an axis over triangles, or empty for the one triangle of white inputs.
+    Each block has a triangle for each of its `bands`, and draws `ahead` examples at once.
     """
-    K, triangles = system.K, int(np.prod(bands))
-    ahead = Examples(
-        normals=aligned_zeros((AHEAD * (fixed + triangles * (K + 1) + 2), LANES), np.float32),
-        z=lanes(AHEAD, fixed),
-        turns=lanes(AHEAD * triangles, K, 2),
-        r=lanes(AHEAD * triangles),
-        label=lanes(AHEAD),
-        fields=lanes(AHEAD),
-        g=lanes(AHEAD),
-        slope=lanes(AHEAD),
+    K, rows = system.K, members * ahead
+    examples = Examples(
+        normals=aligned_zeros((rows * (fixed + bands * (K + 1) + 2), LANES), np.float32),
+        z=lanes(rows, fixed),
+        turns=lanes(rows * bands, K, 2),
+        r=lanes(rows * bands),
+        label=lanes(rows),
+        fields=lanes(rows),
+        g=lanes(rows),
+        slope=lanes(rows),
     )
     return Work(
-        ahead=ahead,
-        activity=Activity(*lanes(len(Activity._fields), K)),
-        w=lanes(*bands, K),
+        ahead=examples,
+        activity=Activity(*lanes(len(Activity._fields), members, K)),
+        w=lanes(members * bands, K),
+        folds=lanes(K, 2),
         lengths=lanes(K),
-        shrinkage=lanes(K),
+        shrinkage=lanes(members, K),
         output=lanes(K),
         delta=lanes(K),
         spare=lanes(K + 1, K + fixed),

@@ -8,51 +8,71 @@ any rounding; refactoring a Gram matrix instead blows up for K = 8, M = 2 and fo
 
 import math
 
+import numpy as np
+
 from tutee._kernels.compiler import helper
-from tutee._kernels.lanes import Lanes, splat, where
+from tutee._kernels.functions import inverse_root
+from tutee._kernels.lanes import Lanes, convert, splat, where
 from tutee._kernels.random import chi_square, fill_normal_lanes
 from tutee._settings import Array
 
-
-@helper
-def rotation(a: Lanes, b: Lanes, square: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Return n = √square = hypot(a, b), a/n and b/n; no rotation where n vanishes."""
-    n, tiny = math.sqrt(square), square < 1e-290
-    inverse = 1.0 / n
-    return n, where(tiny, 1.0, a * inverse), where(tiny, 0.0, b * inverse)
+_VANISHING = 1e-290  # a squared length
 
 
 @helper
-def fold_in(J: Lanes, M: int, w: Lanes) -> None:
-    """Absorb one more coordinate w of the students into their triangle."""
-    K = len(J)
-    for j in range(K - 1):
-        a, b = J[j, M + j], w[j]
-        J[j, M + j], x, y = rotation(a, b, a * a + b * b)
-        for i in range(j + 1, K):
-            a, b = J[i, M + j], w[i]
-            J[i, M + j], w[i] = x * a + y * b, x * b - y * a
-    a, b = J[K - 1, M + K - 1], w[K - 1]
-    J[K - 1, M + K - 1] = math.sqrt(a * a + b * b)
+def set_turns(normals: Lanes, first: int, square: Lanes, turns: Lanes, t: int) -> Lanes:
+    """Set the rotations that gather example t in one coordinate, and return its value there.
 
-
-@helper
-def turn_towards(J: Lanes, M: int, turns: Lanes, t: int, w: Lanes) -> None:
-    """Turn the basis so that, beyond the teachers, example t lies along one spare coordinate.
-
-    Set w to the students' values of that coordinate.
+    The example has the normals from `first` on as its coordinates in the triangle, and a squared
+    length of `square` outside it. `turns` is [example, column, cosine or sine].
     """
-    K = len(J)
-    for j in range(K - 1, -1, -1):
-        x, y = turns[t, j, 0], turns[t, j, 1]
-        J[j, M + j], w[j] = x * J[j, M + j], y * J[j, M + j]
-        for i in range(j + 1, K):
-            a, b = J[i, M + j], w[i]
-            J[i, M + j], w[i] = x * a - y * b, y * a + x * b
+    square = max(square, _VANISHING)
+    r = math.sqrt(square)
+    for j in range(turns.shape[1] - 1, -1, -1):
+        x = convert(normals[first + j], np.float64)
+        square += x * x
+        inverse = inverse_root(square)
+        r, turns[t, j, 0], turns[t, j, 1] = square * inverse, r * inverse, x * inverse
+    return r
 
 
 @helper
-def add_noise(J: Lanes, M: int, N: int, deviation: float, stream: Lanes, spare: Lanes) -> None:
+def turn(J: Lanes, M: int, i: int, turns: Lanes, t: int) -> Lanes:
+    """Turn student i to a basis in which, beyond the teachers, example t has one spare coordinate.
+
+    Return the student's value w of that coordinate.
+    """
+    a = J[i, M + i]
+    J[i, M + i], w = turns[t, i, 0] * a, turns[t, i, 1] * a
+    for j in range(i - 1, -1, -1):
+        a, x, y = J[i, M + j], turns[t, j, 0], turns[t, j, 1]
+        J[i, M + j], w = x * a - y * w, y * a + x * w
+    return w
+
+
+@helper
+def fold_in(J: Lanes, M: int, i: int, w: Lanes, folds: Lanes) -> None:
+    """Absorb one more coordinate w of student i into the triangle. Call it for each i in order.
+
+    The rotation that clears student i's w goes into `folds`, for the students that follow.
+    """
+    for j in range(i):
+        a, x, y = J[i, M + j], folds[j, 0], folds[j, 1]
+        J[i, M + j], w = x * a + y * w, x * w - y * a
+    a = J[i, M + i]
+    square = a * a + w * w
+    if i == len(J) - 1:
+        J[i, M + i] = math.sqrt(square)
+        return
+    inverse, vanishes = inverse_root(square), square < _VANISHING
+    J[i, M + i] = square * inverse
+    folds[i, 0], folds[i, 1] = where(vanishes, 1.0, a * inverse), where(vanishes, 0.0, w * inverse)
+
+
+@helper
+def add_noise(
+    J: Lanes, M: int, N: int, deviation: float, stream: Lanes, spare: Lanes, folds: Lanes
+) -> None:
     """Add N(0, deviation²) to all N weights of each student.
 
     The part outside the current span has Wishart overlaps, drawn as Bartlett's triangle.
@@ -70,7 +90,8 @@ def add_noise(J: Lanes, M: int, N: int, deviation: float, stream: Lanes, spare: 
             J[i, M + j] = (deviation if j < N - D else 0.0) * spare[K, j]
         J[i, M + i] = deviation * math.sqrt(chi_square(stream, float(N - D - i), spare[K, i]))
     for j in range(K):
-        fold_in(J, M, spare[j])
+        for i in range(K):
+            fold_in(J, M, i, spare[j, i], folds)
 
 
 @helper

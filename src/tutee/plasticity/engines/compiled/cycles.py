@@ -54,7 +54,7 @@ def _evaluate(work: Work, weights: Array, data: Tiles, batch: int, learn: bool) 
     raise NotImplementedError
 
 
-define(_evaluate, lambda work, *others: _KERNELS[work.instance_class], copied=False)
+define(_evaluate, lambda work, *others: _KERNELS[work.instance_class], copies="never")
 
 
 @helper
