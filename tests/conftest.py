@@ -1,6 +1,7 @@
 import signal
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 
 # A shell's background job ignores Ctrl-C, and the tests that end a run with it would never return.
@@ -16,6 +17,27 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("tutee")
+
+
+LONG = {
+    "test_reproduce": ("barber-2", "barber-3", "barber-adaptive", "escape-time"),
+    "test_escape_case": ("escape_N100]", "escape_N10000"),
+    "test_prediction_beyond_one_symmetric_direction": ("several directions",),
+    "test_simulation_case": ("sim_fig1_N10", "sim_fig2_N2"),
+    "test_every_argument_is_used_warned_of_or_refused": ("predict_escape",),
+    "test_finite_networks_reach_what_is_promised": ("activation", "input_covariance"),
+    "test_runs_in_bands_need_the_shift": ("relu",),
+}
+"""The dearest cases of tests that have others, by how their names start. They run only with
+``-m long``, as in verification/long_tests.py, so that the rest take under ten minutes."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        test, _, case = item.name.partition("[")
+        if case.startswith(LONG.get(test, ())):
+            item.add_marker("long")
 
 
 def pytest_addoption(parser):

@@ -25,6 +25,7 @@ SECTIONS = {
     "inputs": "Structured inputs and best learning rates",
     "generator": "The random numbers",
     "faults": "Planted faults",
+    "long_tests": "The longest tests",
     "claims": "Published claims",
     "seeds": "The statistical tests on other seeds",
 }
