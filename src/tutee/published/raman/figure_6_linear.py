@@ -19,6 +19,12 @@ from tutee.published.raman import common
 _PUBLISHED = {"low": (0.07, 0.03), "middle": (0.06, 0.04), "simulation": (0.05, 0.05)}  # γ1, γ3
 
 _MEASURED: Arguments = {"linewidth": 9, "alpha": 0.35, "solid_capstyle": "butt"}
+_UNDER_MARK: Arguments = {
+    "xytext": (0, -14),
+    "textcoords": "offset points",
+    "ha": "center",
+    "fontsize": "x-small",
+}
 _FORMULAE: dict[str, tuple[str, Arguments]] = {
     "$N^*$ by the corrected theory": ("optimal_synapses", {"marker": "|", "ls": "", "ms": 11}),
     "$N^*$ by the paper (S.20)": ("published_optimal_synapses", {"marker": "x", "ls": ""}),
@@ -94,7 +100,9 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
         if interval := plasticity.measure_optimum(groups[name], method="fit").interval:
             ax.plot(interval, [height] * 2, color=colour, **_MEASURED)
         for formula, look in _FORMULAE.values():
-            ax.plot(theory[formula].item(), height, color=colour, **look)
+            size = theory[formula].item()
+            ax.plot(size, height, color=colour, **look)
+            ax.annotate(f"{size:.0f}", (size, height), color=colour, **_UNDER_MARK)
     style.legend(ax, loc="upper right")  # of the settings; that of the marks goes under the curves
     settings = ax.get_legend()
     assert settings is not None
@@ -104,7 +112,7 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
     marks = [Line2D([], [], color=style.BLACK, label=key, **look) for key, look in looks.items()]
     ax.set_ylabel(f"error $F$ after {groups['simulation'].attrs['cycles']} cycles")
     plot.log_scale(ax, groups["simulation"].final_error.values)
-    ax.set_ylim(bottom=ax.get_ylim()[0] / 1.6)  # room for the legend
+    ax.set_ylim(bottom=ax.get_ylim()[0] / 2)  # room for the legend
     style.legend(ax, handles=marks, loc="lower left")
     style.heading(ax, "Published settings, with their best sizes $N^*$")
 
