@@ -1,7 +1,7 @@
 """The promise of `trusted` on random data of one's own, and on teachers with few examples.
 
 The first release trusted neither, so the measure of use is the share of points that are trusted.
-The battery of `trust.py` follows, with the seed of this module.
+The battery of `trust.py` follows, with another seed.
 """
 
 import warnings
@@ -15,8 +15,8 @@ from trust import battery
 
 from tutee import plasticity
 
-SEED, MODELS = 31, 160
-"""No limit in the source was chosen with this seed."""
+SEED, TEACHERS_SEED, MODELS = 37, 31, 160
+"""Nothing in the source was chosen with these seeds."""
 
 
 def _task(dice, inputs, outputs):
@@ -114,4 +114,4 @@ def own_data(seed, models):
 
 def checks(seed=SEED, models=MODELS):
     yield from own_data(seed, models)
-    yield from battery("plasticity", seed)
+    yield from battery("plasticity", TEACHERS_SEED)

@@ -74,6 +74,18 @@ def test_an_error_alone_does_not_fix_a_start_on_correlated_data():
     assert "below minimum_error" in predict(MODEL, initial_error=1).attrs["warnings"]
 
 
+@pytest.mark.statistical
+def test_the_pretraining_of_a_base_with_too_few_directions_is_not_trusted():
+    inputs, targets = data.linear_data(3, 19, 6, 1, 1, 3, 0.5)
+    task = {"inputs": inputs, "targets": targets, "students": [[19, 8]]}
+    model = MODEL.replace(rule=Rule(0.3, 1.3, 0.07, 0.7), **task)
+    theory = predict(model, cycles=[30])
+    errors = simulate(model, cycles=[30], replicas=400, seed=1).error / theory.error
+    assert "pre-training" in theory.attrs["warnings"] and not theory.trusted.any()
+    assert errors.mean() + 4 * errors.std() / 400**0.5 < 1
+    assert predict(model, cycles=[20_000]).trusted.all()
+
+
 def test_a_tables_test_rows_need_the_seed():
     table = Table(pd.DataFrame(np.hstack([INPUTS, TARGETS])), [8, 9, 10], test_fraction=0.5)
     model = MODEL.replace(inputs=None, targets=None, data=table, start="solution")

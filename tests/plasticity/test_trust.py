@@ -108,6 +108,13 @@ def test_drawn_runs_follow_the_engine(inputs, outputs, memory):
     assert beyond(runs, other) > 0 > beyond(runs, drawn)
 
 
+def test_runs_without_noise_are_not_drawn():
+    model = MODEL.replace(rule={"gamma1": 0.1}, teacher=[10, 2], students=[[10, 2]], pretraining=0)
+    asked = {"cycles": np.arange(0, 200, 2), "initial_error": 2e4}
+    assert "few directions" in predict(model, **asked).attrs["warnings"]
+    assert predict(model.replace({"rule.gamma3": 0.003}), **asked).trusted.all()
+
+
 def test_a_mean_that_few_runs_decide_is_not_drawn():
     dynamics, modes = Dynamics.of(Rule(0.1, 0, 0.01), 10), Modes.of(np.ones(2), 5)
     starts, cycles, wanted = np.array([[1.0, 1], [1e3, 1e3]]), np.array([3]), np.array([1e9])

@@ -12,6 +12,7 @@ from tutee._errors import InputError
 from tutee._settings import Array, Indices
 from tutee.plasticity.networks.base import Shape
 from tutee.plasticity.options import OWN_DATA, STARTS
+from tutee.plasticity.rules import three_term
 from tutee.plasticity.theory import formulae
 from tutee.plasticity.theory.base import PLAIN_RULE, BestSize, Findings, Question, Theory, unbounded
 from tutee.plasticity.theory.minima import Widening, best_compensation, best_size
@@ -161,6 +162,13 @@ class LinearTheory(Theory):
                     "with shared_teacher the curve depends on the one teacher that the seed draws. "
                     "Give the seed, or the runs' initial_error"
                 ]
+        if not begin.is_predictable(task, index):
+            halved, doubled = (Starts(factor * starts.errors) for factor in (0.5, 2))
+            if differs(student.curve(halved, cycles)) or differs(student.curve(doubled, cycles)):
+                return [
+                    "the theory does not hold for the pre-training of the base, and so does not "
+                    "know the start. Give initial_weights, or set pretraining = 0"
+                ]
         if task.own is None:
             few = source.n_fitted < _FEW_EXAMPLES * source.ends.inputs
             if few and differs(curve[cycles > 0], student.steady_error):
@@ -217,6 +225,16 @@ class _Beginnings:
         if task.own or any(each is not None for each in given):
             return self.of(task, index)
         return self._drawn(task, task.parts.base or task.parts.students[index], _MORE_STARTS)
+
+    def is_predictable(self, task: LinearTask, index: int) -> bool:
+        """Tell whether the theory holds for any pre-training that it has to follow."""
+        parts, question = task.parts, self.question
+        told = question.initial_error is not None and task.own is None  # the modes are then alike
+        if not parts.pretraining or told or question.initial_weights is not None:
+            return True
+        shape, rule = parts.base or parts.students[index], three_term(parts.rule)
+        steady = Student(task, Dynamics.of(rule, math.prod(shape)), task.scored(shape)).steady
+        return steady is None or not out_of_range(steady, rule.memory)
 
     def is_foreign(self, task: LinearTask, index: int) -> bool:
         """Tell whether given errors, without weights, cannot have come from the model's start."""

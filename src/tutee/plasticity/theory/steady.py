@@ -42,6 +42,10 @@ class Dynamics(NamedTuple):
         rho *= 1 + (1 - rho**2) * (3 * rho**2 - 2) / (2 * N)
         return cls(T * rule.gamma1, (T * rule.gamma2) ** 2 / N, T * rule.gamma3**2, rho, N)
 
+    @property
+    def is_noiseless(self) -> bool:
+        return self.a + self.b < _LEAST_NOISE * self.s**2
+
 
 class Modes(NamedTuple):
     """Curvatures in increasing order, each with its number of directions."""
@@ -79,8 +83,8 @@ class Steady:
     @classmethod
     def solve(cls, dynamics: Dynamics, modes: Modes) -> "Steady":
         """Return the state in which the step η‖g‖ has the length s, which must be positive."""
-        s, a, b, _, _ = dynamics
-        if a + b < _LEAST_NOISE * s**2:
+        s = dynamics.s
+        if dynamics.is_noiseless:
             dynamics = dynamics._replace(b=_LEAST_NOISE * s**2)
 
         def at(x: float) -> Steady:  # x covers 0 < η < 2/h_max

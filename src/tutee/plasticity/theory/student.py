@@ -64,8 +64,11 @@ class Student:
         """Return the mean error of drawn runs, which neglects no scatter.
 
         It is None unless its standard error, from the noise and from the sample of starts together,
-        can be made small enough at every cycle.
+        can be made small enough at every cycle. It is None without noise too: rounding errors then
+        decide when a mode that has died out comes back.
         """
+        if self.dynamics.is_noiseless:
+            return None
         plain, later = self._follow(starts, cycles), cycles > 0
         curve = self.task.floor + plain.mean
         allowed = (_DRAWN_SE * curve) ** 2 - plain.spread**2 / (starts.sampled or math.inf)
