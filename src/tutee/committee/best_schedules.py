@@ -110,7 +110,7 @@ def best_schedule(
         variables, attrs | ({"n_inputs": request.n_inputs} if n_inputs else {})
     )
     result.coords["alpha"] = ("alpha", best.alpha, {"long_name": LONG_NAMES["alpha"]})
-    for note in work.notes:
+    for note in dict.fromkeys(work.notes):
         warn(result, note)
     return result
 
