@@ -19,7 +19,8 @@ _CACHE_LINE = 64
 @intrinsic
 def zeros_like_kind(typing: Context, like: NumbaType, shape: NumbaType) -> Emitted:
     """``zeros_like_kind(like, shape)`` is new zeros of the kind of number that `like` holds."""
-    result = types.Array(like.dtype, len(shape), "C", aligned=False)
+    aligned = isinstance(like.dtype, types.Number)  # lanes would ask for more than a cache line
+    result = types.Array(like.dtype, len(shape), "C", aligned=aligned)
 
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         lengths = cgutils.unpack_tuple(builder, values[1])

@@ -8,7 +8,7 @@ except that a negative index counts from the end only in an array of plain numbe
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 from llvmlite.ir import MDValue
@@ -27,6 +27,11 @@ class _NoCounts:
         pass
 
     decref = incref
+
+
+@cache
+def _has_references(model: Any) -> bool:
+    return model.contains_nrt_meminfo()
 
 
 def _members(index: types.Type) -> tuple[types.Type, ...]:
@@ -63,7 +68,7 @@ class LeanLower(Lower):
         self._last_jumps[block] = self.builder.block.terminator
 
     def _holds_memory(self, name: str) -> bool:
-        return self.context.data_model_manager[self.typeof(name)].contains_nrt_meminfo()
+        return _has_references(self.context.data_model_manager[self.typeof(name)])
 
     def _viewed(self, value: Any) -> list[ir.Var] | None:
         """Return the variables of which a value is only a view; None if it may be more."""

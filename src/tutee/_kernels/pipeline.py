@@ -4,11 +4,12 @@ import copy
 import gc
 from collections.abc import Callable
 from functools import cache
+from types import CodeType
 from typing import Any
 
 from llvmlite import binding
 from numba import types
-from numba.core import codegen, compiler, typed_passes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 
 from tutee._kernels.lowering import LeanLower
@@ -73,9 +74,15 @@ class Pipeline(compiler.CompilerBase):
             state.library = Library(state.targetctx.codegen(), state.func_id.func_qualname)
             state.library.enable_object_caching()
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+        skipped = set()
+        if state.flags.forceinline:  # a helper has no arithmetic on whole arrays to fuse
+            skipped.add(typed_passes.NopythonRewrites)
+        if not any(isinstance(constant, CodeType) for constant in state.func_id.code.co_consts):
+            skipped.add(untyped_passes.InlineClosureLikes)
         manager.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, purpose)
             for step, purpose in manager.passes
+            if step not in skipped
         ]
         manager.finalize()
         return [manager]

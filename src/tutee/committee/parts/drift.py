@@ -62,26 +62,48 @@ def split_terms(packed: Reals, state_size: int, students: int) -> Terms:
 
 @helper
 def set_terms(
+    constants: Constants,
+    rate: float,
+    point: Point,
+    means: Products,
+    terms: Terms,
+    shrinks: bool | None = True,
+) -> None:
+    """Fill in terms that hold the errors, and otherwise zeros.
+
+    `shrinks` may be None if there is no decay, penalty or sphere. Their code is then left out.
+    """
+    places, step = constants.places, constants.step
+    for i in range(len(means.squares)):
+        terms.growth[i] = growth(step, rate, means, i)
+    set_learning(places, step, rate, constants.tasks.head[constants.task], means, terms.drift)
+    for n in range(len(places.rows) if step.synaptic_noise else 0):
+        if places.rows[n] == places.columns[n]:
+            terms.drift[n] += step.synaptic_noise * step.synaptic_noise
+    if shrinks is not None:
+        _add_shrinkage(constants, rate, point, means, terms)
+
+
+@helper
+def _add_shrinkage(
     constants: Constants, rate: float, point: Point, means: Products, terms: Terms
 ) -> None:
-    """Fill in terms that hold the errors, and otherwise zeros."""
+    """Add what decay, the penalty and the sphere do."""
     places, step, C = constants.places, constants.step, point.C
     K, head = len(means.squares), constants.tasks.head[constants.task]
     lengths, c = zeros_like_kind(C, (K,)), zeros_like_kind(C, (K,))
     for i in range(K):
-        lengths[i], terms.growth[i] = C[i, i], growth(step, rate, means, i)
+        lengths[i] = C[i, i]
     beta = c[0] + step.beta
     if step.adaptive != CONSTANT:
         beta = adapted_steepness(step, rate, terms.errors[constants.task], means)
     set_shrinkage(step, rate, lengths, beta, c)
 
-    set_learning(places, step, rate, head, means, terms.drift)
     for n in range(len(places.rows)):
         i, b = places.rows[n], places.columns[n]
         terms.drift[n] -= c[i] * C[i, b]
         if b < K:
             terms.drift[n] -= c[b] * C[i, b]
-            terms.drift[n] += step.synaptic_noise**2 if i == b else 0.0
             pulls = c[b] * means.pull[i, b] + c[i] * means.pull[b, i]
             terms.shrinkage[n] = c[i] * c[b] * C[i, b] - rate * pulls
     for i in range(K if places.first_head != FIXED else 0):

@@ -1,7 +1,8 @@
 """The table ``[run]`` of a committee machine, and what it computes."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal, cast
 
 import numpy as np
 import xarray as xr
@@ -10,6 +11,8 @@ from pydantic import StrictBool
 from tutee import committee
 from tutee._ensembles import moments
 from tutee._errors import InputError
+from tutee._kernels.pool import thread_count
+from tutee._kernels.rehearsal import Rehearsal
 from tutee._ranges import as_typed
 from tutee._results import quietly, warn, warnings_in
 from tutee._settings import Count, Positive, Settings, Whole
@@ -116,12 +119,26 @@ def _check(model: committee.Model, run: Run) -> float:
     return size
 
 
+def _one_example(
+    model: committee.Model, run: Run, simulation: CommitteeSimulation | None
+) -> Callable[[], object] | None:
+    """Return the least simulation that compiles what the real one needs, if a core is free."""
+    if simulation is None or run.n_inputs is None or thread_count(run.threads) < 2:
+        return None
+    engine = cast(EngineName, simulation.engine_name)
+    first = [model.batch_size / run.n_inputs]
+    return partial(committee.simulate, model, alpha=first, n_inputs=run.n_inputs, engine=engine)
+
+
 def _compute(model: committee.Model, run: Run, runs: xr.Dataset | None = None) -> Groups:
     arguments, groups = run.arguments(), {}
-    if "theory" in arguments:
-        groups["theory"] = committee.predict(model, **arguments["theory"])
-    if simulation := _simulation(model, run):
-        groups["simulation"] = simulation.run() if runs is None else simulation.finish(runs)
+    simulation = _simulation(model, run)
+    with Rehearsal(_one_example(model, run, simulation) if runs is None else None) as rehearsal:
+        if "theory" in arguments:
+            with rehearsal.if_this_compiles():
+                groups["theory"] = committee.predict(model, **arguments["theory"])
+        if simulation:
+            groups["simulation"] = simulation.run() if runs is None else simulation.finish(runs)
     if run.small_rate and len(groups) == 2:
         warn(
             groups["theory"],

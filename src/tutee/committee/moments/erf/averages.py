@@ -24,7 +24,7 @@ _TWO_OVER_PI = 2 / math.pi
 
 @helper
 def tilt(C: Reals, row: Reals, variance: Real, X: Reals) -> Real:
-    """Set X to C tilted by g′(u_a), given C's row a and C_aa; return z_a. `row` is not in X."""
+    """Set X to C tilted by g′(u_a), given C's row a and C_aa; return z_a. C may be X; `row` not."""
     inverse = 1.0 / (1.0 + variance)
     for b in range(len(C)):
         weight = row[b] * inverse
@@ -71,22 +71,35 @@ def _gated_square(
     return z * (quadratic(X, s) + noise)
 
 
+@helper
+def _pair(n: int) -> tuple[int, int]:
+    """Return entry n of (0, 0), (1, 0), (1, 1), (2, 0), …"""
+    i = int((math.sqrt(8.0 * n + 1) - 1) / 2)
+    return i, n - i * (i + 1) // 2
+
+
 def _gate_in_lanes(C: Array, s: Array, noise: float, G: Array) -> None:
     """Set G[i, k] = ⟨g′_i g′_k e²⟩ for floats, with a pair (i, k) in each lane."""
-    size, pairs = len(C), [(i, k) for i in range(len(G)) for k in range(i + 1)]
-    cells, given = np.empty((size + 1, size, LANES)), np.zeros((size + 1, LANES))
+    size, pairs = len(C), len(G) * (len(G) + 1) // 2
+    cells, given = (
+        zeros_like_kind(C, (size + 1, size, LANES)),
+        zeros_like_kind(C, (size + 1, LANES)),
+    )
     work, row = as_lanes(cells), as_lanes(given)  # a row ends in its own variance
-    for first in range(0, len(pairs), LANES):
-        group = pairs[first : first + LANES]
-        for lane, (i, _) in enumerate(group):
+    for first in range(0, pairs, LANES):
+        count = min(LANES, pairs - first)
+        for lane in range(count):
+            i, k = _pair(first + lane)
             for b in range(size + 1):
                 given[b, lane] = C[i, b if b < size else i]
         z = tilt(C, row, row[size], work)
-        for lane, (_, k) in enumerate(group):
+        for lane in range(count):
+            i, k = _pair(first + lane)
             for b in range(size + 1):
                 given[b, lane] = cells[k, b if b < size else k, lane]
         row[0] = z * _gated_square(work[:size], row, row[size], s, noise, work)
-        for lane, (i, k) in enumerate(group):
+        for lane in range(count):
+            i, k = _pair(first + lane)
             G[i, k] = G[k, i] = given[0, lane]
 
 
@@ -153,23 +166,27 @@ def mean_products(
 
 @kernel
 def _tilted(C: Array, indices: Indices, Z: Array, X: Array) -> None:
+    row = zeros_like_kind(C, (len(C),))
     for n in range(len(indices)):
         Z[n], source = 1.0, C
-        for a in indices[n]:
-            Z[n] *= tilt(source, source[a], source[a, a], X[n])
-            source = X[n].copy()
+        for place in range(indices.shape[1]):
+            a = indices[n, place]
+            for b in range(len(C)):
+                row[b] = source[a, b]
+            Z[n] *= tilt(source, row, source[a, a], X[n])
+            source = X[n]
 
 
 def tilted(C: Array, indices: Indices) -> tuple[Array, Array]:
     """For each row (a, b, …) of indices, return ⟨g′_a g′_b …⟩ and C tilted by all of them."""
     Z, X = np.empty(len(indices)), np.empty((len(indices), *C.shape))
-    _tilted(C, np.ascontiguousarray(indices), Z, X)
+    _tilted(np.ascontiguousarray(C), np.ascontiguousarray(indices), Z, X)
     return Z, X
 
 
 @kernel
 def _pair_averages(C: Array, slopes: bool, out: Array) -> None:
-    scale = np.empty(C.shape[1])
+    scale = zeros_like_kind(C, (C.shape[1],))
     for n in range(len(C)):
         if slopes:
             for a in range(len(scale)):

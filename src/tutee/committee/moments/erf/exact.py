@@ -1,6 +1,6 @@
 """The equations for erf units, written once and compiled for floats, for lanes and for jets."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -30,7 +30,9 @@ from tutee.committee.parts.step import Products
 
 
 @kernel
-def _set_terms(constants: Constants, rate: float, flat_state: Array, flat_terms: Array) -> None:
+def _set_terms(
+    shrinks: bool | None, constants: Constants, rate: float, flat_state: Array, flat_terms: Array
+) -> None:
     """Fill in packed `Terms`, which hold zeros, at one state of floats, lanes or jets."""
     constants, flat_state, flat_terms = borrowed((constants, flat_state, flat_terms))
     state, packed = vector_of_any_kind(flat_state), vector_of_any_kind(flat_terms)
@@ -40,15 +42,18 @@ def _set_terms(constants: Constants, rate: float, flat_state: Array, flat_terms:
     s = averages.signs(
         point.heads[tasks.head[constants.task]], tasks.teacher_outputs[constants.task]
     )
-    means, I2 = averages.mean_products(point.C, s, K, constants.step.label_noise**2)
+    noise = constants.step.label_noise
+    means, I2 = averages.mean_products(point.C, s, K, noise * noise)
     for task in range(len(tasks.head)):
         s = averages.signs(point.heads[tasks.head[task]], tasks.teacher_outputs[task])
         terms.errors[task] = 0.5 * averages.quadratic(I2, s)
-    set_terms(constants, rate, point, means, terms)
+    set_terms(constants, rate, point, means, terms, shrinks)
 
 
 @kernel
-def _set_columns(constants: Constants, rates: Array, states: Array, terms: Array) -> None:
+def _set_columns(
+    shrinks: bool | None, constants: Constants, rates: Array, states: Array, terms: Array
+) -> None:
     """Set each column of terms from that of the states, given an η for each block of 16."""
     constants, count = borrowed(constants), states.shape[1]
     state, packed = (
@@ -60,11 +65,16 @@ def _set_columns(constants: Constants, rates: Array, states: Array, terms: Array
         for n in range(len(state)):
             for lane in range(LANES):
                 state[n, lane] = states[n, min(first + lane, count - 1)]
-        _set_terms(constants, rates[block], state, packed)
+        _set_terms(shrinks, constants, rates[block], state, packed)
         for n in range(len(packed)):
             for lane in range(min(LANES, count - first)):
                 terms[n, first + lane] = packed[n, lane]
             as_lanes(packed)[n] = splat(0.0)
+
+
+def _generic_terms(machine: Machine) -> GenericTerms:
+    shrinks = bool(machine.step.decay or machine.step.beta or machine.step.spherical) or None
+    return GenericTerms(machine, _set_terms, shrinks, on_columns=partial(_set_columns, shrinks))
 
 
 @kernel
@@ -86,7 +96,7 @@ class ErfMoments(CompiledMoments):
 
     @cached_property
     def generic(self) -> GenericTerms:
-        return GenericTerms(self.machine, _set_terms, on_columns=_set_columns)
+        return _generic_terms(self.machine)
 
     def errors(self, points: Point) -> Array:
         errors = square_errors(self.machine, averages.pair_averages(points.C), points.heads)
@@ -118,7 +128,7 @@ class ErfExpansion(Expansion):
     sampled = False
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._generic = machine, GenericTerms(machine, _set_terms)
+        self._machine, self._generic = machine, _generic_terms(machine)
         self._scatter = ExactScatter(machine)
 
     def along(

@@ -14,8 +14,11 @@ import numpy as np
 
 from tutee._kernels import functions  # noqa: F401  # gives lanes their math.asin
 from tutee._kernels.compiler import kernel
+from tutee._kernels.generic import zeros_like_kind
 from tutee._kernels.lanes import LANES, as_lanes, total
 from tutee._settings import Array
+
+_PRICE = 24 / math.pi**2
 
 
 @cache
@@ -30,8 +33,9 @@ def _nodes(groups: int) -> tuple[Array, Array]:
 def _integrate(X: Array, nodes: Array, weights: Array, W: Array) -> None:
     """Add W_ab,cd to W[n, pair ab, pair cd], with one node of t in each lane."""
     size = X.shape[1]
-    rho = np.empty((size, size))
-    scale, first, second = as_lanes(np.empty((3, size, LANES)))
+    rho = zeros_like_kind(X, (size, size))
+    room = as_lanes(zeros_like_kind(X, (3, size, LANES)))
+    scale, first, second = room[0], room[1], room[2]
     for n in range(len(X)):
         for a in range(size):
             for b in range(size):
@@ -42,7 +46,7 @@ def _integrate(X: Array, nodes: Array, weights: Array, W: Array) -> None:
                 for b in range(a + 1):
                     r = t * rho[a, b]
                     inverse = 1.0 / math.sqrt(1.0 - r * r)
-                    factor, cd = (24 / math.pi**2 * rho[a, b]) * weight * inverse, 0
+                    factor, cd = (_PRICE * rho[a, b]) * weight * inverse, 0
                     for c in range(size):
                         # The parts of unit c along a, and along what b adds to a.
                         first[c] = t * rho[a, c]
