@@ -143,3 +143,9 @@ def test_a_relu_network_reads_digits_from_one_file(tmp_path, capsys):
     assert stored(tmp_path / "out")["simulation"].final_test_accuracy > 0.95
     (tmp_path / "digits.csv").unlink()
     assert tutee("plot", tmp_path / "out") == 0 and "test accuracy" in capsys.readouterr().out
+
+
+def test_a_student_that_does_not_fit_is_told_the_columns_and_the_rarest_classes():
+    cells = pd.DataFrame({"id": range(5), "rate": 1.0, "type": ["fast", "slow"] * 2 + ["slwo"]})
+    with pytest.raises(InputError, match=r"input: 'id', 'rate'\. .* 'slwo' 1, 'fast' 2"):
+        classifier(Table(cells, "type"))

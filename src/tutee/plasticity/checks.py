@@ -61,7 +61,13 @@ def check_solution(parts: Parts) -> None:
 def _check_shapes(parts: Parts) -> None:
     source = parts.source
     teacher = None if source.teacher is None else source.teacher.sizes
-    parts.architecture.check_shapes(source.ends, teacher, parts.base, parts.students)
+    try:
+        parts.architecture.check_shapes(source.ends, teacher, parts.base, parts.students)
+    except InputError as error:
+        if source.split is None or all((s[0], s[-1]) == source.ends for s in parts.students):
+            raise
+        # The mistake may be the table's: a column of identifiers, or a misspelt class.
+        raise InputError(f"{error} {source.split.contents}") from None
 
 
 def check_frozen(network: Network) -> None:

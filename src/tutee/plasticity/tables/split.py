@@ -19,6 +19,8 @@ class Split:
     held_out: Indices
     """The number of test rows of each group."""
     standardise: bool
+    contents: str
+    """A sentence that names the input columns and any classes."""
     classes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     _latest: dict[int, tuple[Examples, Examples | None]] = field(default_factory=dict)

@@ -123,6 +123,11 @@ class Table(Settings):
         remedy = "Every column but the target is an input: mend the cell, or remove the column."
         return np.column_stack([self._sheet.numbers(name, remedy) for name in self.input_columns])
 
+    @property
+    def _names_of_inputs(self) -> str:
+        names = _listed([brief(name) for name in self.input_columns])
+        return f"Every column of {self._sheet.name} but the target is an input: {names}"
+
     def _split(self, *, classify: bool) -> Split:
         """Return the examples, for a loss that takes the target as classes or as amounts."""
         sheet, rows = self._sheet, len(self._inputs)
@@ -142,6 +147,7 @@ class Table(Settings):
             groups=np.zeros(rows, np.int64),
             held_out=np.array([tested]),
             standardise=self.standardise,
+            contents=f"{self._names_of_inputs}.",
             classes=list(self.target) if classify else [],
         )
 
@@ -161,14 +167,21 @@ class Table(Settings):
                 f"{first_of(int(absent.argmax()))}, which would be absent from the training rows. "
                 "Add rows of it, remove it, or lower test_fraction."
             )
+        counted = [f"{brief(names[code])} {counts[code]}" for code in counts.argsort(kind="stable")]
         lone = np.flatnonzero(counts == 1)[:1]
         return Split(
             examples=Examples(self._inputs, one_hot(codes, len(names))),
             groups=codes,
             held_out=held_out,
             standardise=self.standardise,
+            contents=f"{self._names_of_inputs}. Its rows in each class: {_listed(counted)}.",
             classes=names,
             doubts=[
                 f"{first_of(int(code))}, which no other row has. Is it meant?" for code in lone
             ],
         )
+
+
+def _listed(items: list[str]) -> str:
+    """Join the first few items and the last."""
+    return ", ".join(items if len(items) <= 6 else [*items[:4], "…", items[-1]])

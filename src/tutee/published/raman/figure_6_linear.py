@@ -19,10 +19,10 @@ from tutee.published.raman import common
 _PUBLISHED = {"low": (0.07, 0.03), "middle": (0.06, 0.04), "simulation": (0.05, 0.05)}  # γ1, γ3
 
 _MEASURED: Arguments = {"linewidth": 9, "alpha": 0.35, "solid_capstyle": "butt"}
-_UNDER_MARK: Arguments = {
-    "xytext": (0, -14),
+_BESIDE_MARK: Arguments = {
+    "xytext": (6, 0),
     "textcoords": "offset points",
-    "ha": "center",
+    "va": "center",
     "fontsize": "x-small",
 }
 _FORMULAE: dict[str, tuple[str, Arguments]] = {
@@ -102,7 +102,7 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
         for formula, look in _FORMULAE.values():
             size = theory[formula].item()
             ax.plot(size, height, color=colour, **look)
-            ax.annotate(f"{size:.0f}", (size, height), color=colour, **_UNDER_MARK)
+            ax.annotate(f"{size:.0f}", (size, height), color=colour, **_BESIDE_MARK)
     style.legend(ax, loc="upper right")  # of the settings; that of the marks goes under the curves
     settings = ax.get_legend()
     assert settings is not None
