@@ -17,6 +17,11 @@ class Piece(NamedTuple):
     job: Job
 
 
+def job_count(threads: int) -> int:
+    """Return into how many jobs to cut the replicas, so that the threads end close together."""
+    return 8 * threads if threads > 1 else 1
+
+
 class Engine(ABC):
     """A way to simulate a plan. A replica's numbers may depend on nothing but the seed."""
 

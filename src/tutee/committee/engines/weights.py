@@ -26,7 +26,7 @@ from tutee._kernels.random import fill_long, fill_normal_lanes, uniform
 from tutee._settings import Array
 from tutee.committee.engines import explicit
 from tutee.committee.engines.adaptive import adapts_in_kernel, erf_steepness
-from tutee.committee.engines.base import Engine, Piece
+from tutee.committee.engines.base import Engine, Piece, job_count
 from tutee.committee.engines.driver import drive
 from tutee.committee.engines.explicit import Networks
 from tutee.committee.engines.plan import Chunk, Plan, Records
@@ -224,7 +224,7 @@ def _advance(
                 set_shrinkage(step, rate, work.lengths, beta, work.shrinkage)
                 waiting = may_wait and update + 1 < stop
                 for i in range(K):
-                    keep = work.keep[i] = 1.0 - size * work.shrinkage[i] / N
+                    keep = work.keep[i] = 1.0 - (size / N) * work.shrinkage[i]
                     for example in range(0 if waiting else size):
                         _scale_and_add(J[i], keep, work.deltas[example, i], batch[row + example])
                         keep = 1.0
@@ -339,7 +339,7 @@ class WeightsEngine(Engine):
 
     def pieces(self, plan: Plan, records: Records, threads: int) -> Iterator[Piece]:
         fitting = int(_GROUP_BYTES / _replica_bytes(plan))
-        size = max(1, min(plan.replicas // (8 * threads), fitting, 256))
+        size = max(1, min(plan.replicas // job_count(threads), fitting, 256))
 
         def job(first: int, part: Records) -> Job:
             yield from drive(plan, _Replicas(plan, first, part.replicas), part)

@@ -10,7 +10,7 @@ from tutee._kernels.pool import Job
 from tutee._settings import Array
 from tutee.committee import scopes
 from tutee.committee.engines.adaptive import adapts_in_kernel
-from tutee.committee.engines.base import Engine, Piece
+from tutee.committee.engines.base import Engine, Piece, job_count
 from tutee.committee.engines.driver import drive
 from tutee.committee.engines.overlaps import bands, kernels, room
 from tutee.committee.engines.plan import Chunk, Plan, Records
@@ -139,7 +139,7 @@ class OverlapsEngine(Engine):
 
     def pieces(self, plan: Plan, records: Records, threads: int) -> Iterator[Piece]:
         triangle, blocks = starting_triangle(plan.system), -(-plan.replicas // LANES)
-        size = int(np.clip(blocks // (8 * threads), 1, _most_blocks(plan.system)))
+        size = int(np.clip(blocks // job_count(threads), 1, _most_blocks(plan.system)))
 
         def job(first: int, part: Records) -> Job:
             count = min(size, blocks - first)
