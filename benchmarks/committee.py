@@ -5,11 +5,12 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+from floors import committee_seconds
+from measuring import alternately, ratio
 from numpy_baseline import best_cpu_seconds, time_committee
 from scipy.integrate import solve_ivp
 
 from tutee import committee
-from tutee._kernels.random import fill_normal, seed_streams
 from tutee.committee.system import System
 from tutee.committee.theory.equations import Equations
 
@@ -51,20 +52,20 @@ def wall_seconds(work):
     return time.perf_counter() - start
 
 
-def normal_nanoseconds():
-    stream, out = seed_streams(0, (), 0, 1)[0], np.empty(2**13, np.float32)
-    return 1e6 * cpu_seconds(lambda: [fill_normal(stream, out) for _ in range(1000)]) / out.size
-
-
 def engines():
     for engine, k, replicas, alpha, target in ENGINES:
-        seconds = cpu_seconds(simulation(k, alpha, replicas=replicas, engine=engine), 5)
-        each, baseline = 1e9 * seconds / (replicas * alpha * N), time_committee(k, N, 5)
-        normals = N if engine == "weights" else 2 * k + 2
+        (work := simulation(k, alpha, replicas=replicas, engine=engine))()
+        seconds, floor, baseline = alternately(
+            partial(best_cpu_seconds, work, 1),
+            partial(committee_seconds, engine, k, N),
+            partial(time_committee, k, N, 1),
+            rounds=7,
+        )
+        each = 1e9 * seconds / (replicas * alpha * N)
         print(
-            f"{engine}, K = M = {k}, {replicas} replicas: {each:.1f} ns per example "
-            f"({normals * normal_nanoseconds():.1f} for random numbers), "
-            f"{baseline / each:.1f} times the baseline (target {target})"
+            f"{engine}, K = M = {k}, {replicas} replicas: {np.median(each):.1f} ns per example "
+            f"(floor {1e9 * np.median(floor):.1f}), "
+            f"{ratio(baseline, each):.1f} times the baseline (target {target})"
         )
     one, two = (
         min(wall_seconds(simulation(2, 100, replicas=1024, threads=threads)) for _ in range(3))

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from floors import normal_seconds, operation_seconds
+from measuring import alternately, keep_freed_memory, ratio
 from numpy_baseline import best_cpu_seconds, time_committee, time_plasticity
 
 from tutee import plasticity
-from tutee._kernels.random import fill_normal, seed_streams
 from tutee._results import quietly
 
 RULE = plasticity.Rule(gamma1=0.04, gamma2=1.5, gamma3=0.03)
@@ -40,28 +41,25 @@ def run(model, cycles, threads=1, **options):
         plasticity.simulate(model, cycles=cycles, **options)
 
 
-def microseconds(model, cycles):
+def microseconds(model, cycles, repeats=5):
     run(model, 1)  # compile
-    return 1e6 * best_cpu_seconds(lambda: run(model, cycles), 5) / np.max(cycles)
+    return 1e6 * best_cpu_seconds(lambda: run(model, cycles), repeats) / np.max(cycles)
 
 
-def noise_microseconds(synapses):
-    """Return the cost of a cycle's 2N Gaussian numbers alone."""
-    stream, out = seed_streams(0, (), 0, 1)[0], np.empty(2**15, np.float32)
-    seconds = best_cpu_seconds(lambda: [fill_normal(stream, out) for _ in range(1000)], 3)
-    return 1e6 * seconds / (1000 * out.size) * 2 * synapses
+def floor_microseconds(model):
+    """A cycle's 2N Gaussian numbers, and a sigmoid network's products on 1000 fixed inputs."""
+    synapses, (inputs, first, *_) = model.synapses[0], model.students[0]
+    seconds = 2 * synapses * normal_seconds()
+    if model.network == "sigmoid" and model.mode != "online":
+        # Each layer has three products, but the first passes nothing back.
+        seconds += 1000 * (3 * synapses - inputs * first) * operation_seconds()
+    return 1e6 * seconds
 
 
 def wall_seconds(model, threads):
     start = time.perf_counter()
     run(model, 200, threads, replicas=8)
     return time.perf_counter() - start
-
-
-def product_rate():
-    """Return the float32 operations per second of a large BLAS product."""
-    a = np.ones((1024, 1024), np.float32)
-    return 2 * 1024**3 / best_cpu_seconds(lambda: a @ a, 10)
 
 
 def growth(teacher, student, wider, cycles):
@@ -158,25 +156,30 @@ def table_growth():
     )
 
 
-def main():
-    rate = product_rate()
-    print(f"float32 matrix products by BLAS: {rate / 1e9:.0f} Gflop/s")
+def against_the_baseline():
+    keep_freed_memory()
+    print(f"the processor's peak in float32: {2e-9 / operation_seconds():.0f} Gflop/s")
     for teacher, student, cycles, target in CASES:
         model = build(teacher, student)
-        ours = microseconds(model, cycles)
-        baseline = 1e3 * time_plasticity(student, model.network == "linear", repeats=5)
-        print(
-            f"{model.network} {student}, teacher {teacher}: {ours:.1f} µs per cycle "
-            f"({noise_microseconds(model.synapses[0]):.1f} for random numbers), "
-            f"baseline {baseline:.0f} µs, {baseline / ours:.1f} times faster (target {target})"
+        ours, floor, milliseconds = alternately(
+            partial(microseconds, model, cycles, 1),
+            partial(floor_microseconds, model),
+            partial(time_plasticity, student, model.network == "linear", 1),
+            rounds=7,
         )
-        if model.network == "sigmoid":  # three products per layer; the first layer needs two
-            operations = 2000 * (3 * model.synapses[0] - student[0] * student[1])
-            print(f"  its products alone would take {1e6 * operations / rate:.0f} µs at that rate")
+        print(
+            f"{model.network} {student}, teacher {teacher}: {np.median(ours):.1f} µs per cycle "
+            f"(floor {np.median(floor):.1f}), baseline {1e3 * np.median(milliseconds):.0f} µs, "
+            f"{ratio(1e3 * milliseconds, ours):.1f} times faster (target {target})"
+        )
+
+
+def main():
+    against_the_baseline()
     online = build(DEEP, DEEP, mode="online")
     print(
         f"sigmoid {DEEP}, online: {microseconds(online, [20_000]):.1f} µs per cycle "
-        f"({noise_microseconds(online.synapses[0]):.1f} for random numbers)"
+        f"(floor {floor_microseconds(online):.1f})"
     )
     one, two = (min(wall_seconds(build(DEEP, DEEP), n) for _ in range(3)) for n in (1, 2))
     print(f"sigmoid {DEEP}, two threads: {one / two:.2f} times as fast as one")
