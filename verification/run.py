@@ -20,7 +20,7 @@ SECTIONS = {
     "plasticity_spectra": "Noisy plasticity: the spectral theory against simulation",
     "plasticity_search": "Noisy plasticity: the coverage and regret of find_best_size",
     "plasticity_trust": "Noisy plasticity: the promise of trusted, on random data",
-    "trust": "The promise of trusted, on random models",
+    "trust": "Committee machines: the promise of trusted, on random models",
     "any_unit": "Sampled and truncated theories: their bounds, and trusted",
     "inputs": "Structured inputs and best learning rates",
     "generator": "The random numbers",

@@ -16,7 +16,7 @@ from scipy import stats
 from tutee import committee, plasticity
 
 SEED, MODELS = 11, 320
-"""No limit in the source was chosen with this seed."""
+"""No limit for committee machines was chosen with this seed."""
 
 
 class Points(NamedTuple):
@@ -114,5 +114,5 @@ def battery(family, seed=SEED, models=MODELS):
 
 
 def checks():
-    for family in FAMILIES:
-        yield from battery(family)
+    """The section plasticity_trust runs the other family's battery, on a seed of its own."""
+    yield from battery("committee")
