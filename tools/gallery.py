@@ -93,7 +93,8 @@ def make_by_script(name: str) -> None:
 def _into_manual(path: Path, name: str) -> None:
     image = Image.open(path).convert("RGB")
     image.thumbnail((_WIDEST, _WIDEST), Image.Resampling.LANCZOS)
-    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(DOCS / "figures" / f"{name}.png")
+    palette = image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3)
+    palette.save(DOCS / "figures" / f"{name}.png")
 
 
 def entry(name: str, result: store.Result) -> str:
