@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeAlias
 
+from llvmlite import ir
 from numba import types
 from numba.core import compiler
 from numba.core.registry import cpu_target
@@ -35,19 +36,27 @@ class _Fragment(Library):
         self._finalized = True
 
 
+class _Subroutine(_Fragment):
+    """A fragment that stays a function of its own."""
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        for function in module.functions:
+            if not function.is_declaration and not function.linkage:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
+
 @cache
 def _compiled(form: Form, copies: Copies, *kinds: types.Type) -> compiler.CompileResult:
     flags, target = compiler.Flags(), cpu_target.target_context
     inner = {"nopython": True, "forceinline": copies == "always", "no_cpython_wrapper": True}
     cpu_target.options.parse_as_flags(flags, OPTIONS | inner)
     flags.no_compile = True
-    library = _Fragment(target.codegen(), form.__qualname__)
-    result = compiler.compile_extra(
+    kind = _Subroutine if copies == "never" else _Fragment
+    library = kind(target.codegen(), form.__qualname__)
+    return compiler.compile_extra(
         cpu_target.typing_context, target, form, kinds, None, flags, {}, library, Pipeline
     )
-    if copies == "never":
-        library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
-    return result
 
 
 def _in_order(function: Form, given: Any, named: Any) -> list[types.Type]:
