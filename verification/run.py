@@ -22,6 +22,7 @@ SECTIONS = {
     "plasticity_trust": "Noisy plasticity: the promise of trusted, on random data",
     "trust": "Committee machines: the promise of trusted, on random models",
     "any_unit": "Sampled and truncated theories: their bounds, and trusted",
+    "escape_curves": "The median curve through an escape, against runs",
     "inputs": "Structured inputs and best learning rates",
     "generator": "The random numbers",
     "faults": "Planted faults",
