@@ -146,6 +146,6 @@ def _applied(function: Callable[..., Array], *nodes: ast.expr) -> _Term:
     return lambda values: function(*(term(values) for term in terms))
 
 
-def own_update(given: UpdateFunction | str, key: str = "own_update") -> OwnUpdate:
+def own_update(given: UpdateFunction | str) -> OwnUpdate:
     """Return the part for a user's function or formula."""
-    return FormulaUpdate(given) if isinstance(given, str) else FunctionUpdate(given, key)
+    return FormulaUpdate(given) if isinstance(given, str) else FunctionUpdate(given, "own_update")

@@ -245,8 +245,7 @@ class Perturbation(Update):
     def _descent_at(self, here: Landscape, norm: Norm, streams: Mapping[str, Streams]) -> Array:
         network, stream = here.network, streams["xi"]
         if self.kind == "node":
-            units = sum(network.sizes[k + 1] for k in network.plastic_layers)
-            xi = normals(stream, units, len(here.examples.inputs))
+            xi = normals(stream, sum(network.nodes), len(here.examples.inputs))
             return self._descent(here.node_estimate(xi, self.size), norm)
         xi = normals(stream, network.synapses)
         moved = here.weights + self.size * network.embed(xi)

@@ -191,9 +191,8 @@ class PlasticitySimulation(Simulation):
         whole = record or parts.dropout.active or parts.rule._reads_landscape or parts.own_update
         if self._engine.tiles_examples and not (whole or source.batch):
             units = sum(source.ends) + units * 400 // examples  # only the teacher sees all at once
-        searches = (
-            parts.three_term and parts.rule._reads_landscape
-        ) or "second_order_curvature" in record
+        higher_order = parts.three_term is not None and parts.rule._reads_landscape
+        searches = higher_order or "second_order_curvature" in record  # Davidson's basis is large
         vectors, largest = 210 if searches else 12, parts.most_weights
         each = vectors * largest + 6 * examples * units + task_numbers(parts, examples)
         threads = min(thread_count(self._request.threads), len(parts.students) * held)

@@ -92,6 +92,11 @@ class Network(ABC):
         """N, the number of weights that can change. Gradients and updates have this length."""
         return self.plastic_bounds[-1]
 
+    @property
+    def nodes(self) -> list[int]:
+        """The number of units in each plastic layer, if the architecture `has_nodes`."""
+        return [self.sizes[k + 1] for k in self.plastic_layers]
+
     def plastic(self, weights: Array) -> Array:
         """Return the N entries that are not frozen. The vector may be JAX's."""
         if self.synapses == self.size:

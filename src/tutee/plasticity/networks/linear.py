@@ -21,6 +21,9 @@ from tutee.plasticity.networks.matrices import (
     check_growth,
 )
 
+LINEAR_GAIN = 4.0
+"""The `Unit.gain` of the paper's linear networks."""
+
 
 @dataclass(frozen=True)
 class LinearNetwork(MatrixNetwork):
@@ -33,7 +36,7 @@ class LinearNetwork(MatrixNetwork):
 
     @property
     def gains(self) -> list[float]:
-        return [1.0 if self.options.loss.classifies else 4.0]
+        return [1.0 if self.options.loss.classifies else LINEAR_GAIN]
 
     def draw(self, generator: np.random.Generator) -> Array:
         if self.options.linear_weights == "gaussian":

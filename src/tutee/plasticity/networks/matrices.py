@@ -110,11 +110,6 @@ class MatrixNetwork(Network):
     def gains(self) -> list[float]:
         """The `Unit.gain` of each layer."""
 
-    @property
-    def nodes(self) -> list[int]:
-        """The number of units in each plastic layer."""
-        return [self.sizes[k + 1] for k in self.plastic_layers]
-
     def draw(self, generator: np.random.Generator) -> Array:
         """Draw weights uniform on ±gain·√(3/i), with i the fan-in without the bias."""
         return join(

@@ -84,10 +84,8 @@ class LinearTheory(Theory):
     ) -> None:
         rows = []
         for student in students:
-            best, floor = (
-                best_compensation(student.dynamics, student.modes, cosine),
-                student.task.floor,
-            )
+            best = best_compensation(student.dynamics, student.modes, cosine)
+            floor = student.task.floor
             if best is None:
                 rows.append((0.0, 0.0, self._factor * floor, in_scope))
                 continue

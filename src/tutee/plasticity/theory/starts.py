@@ -14,6 +14,7 @@ from tutee._kernels.lanes import LANES
 from tutee._settings import Array
 from tutee.plasticity.networks.base import Shape
 from tutee.plasticity.networks.examples import Ends, Examples
+from tutee.plasticity.networks.linear import LINEAR_GAIN
 from tutee.plasticity.parts import Parts
 from tutee.plasticity.rules import three_term
 from tutee.plasticity.tasks import Problem, Task
@@ -157,16 +158,14 @@ class LinearTask:
     ) -> Array:
         """Return the weights of a `drawn` network as a student has them, (sample, output, mode)."""
         ends, options = self.parts.source.ends, self.parts.architecture.options
-        size, gaussian = (
-            (count, self.scored(drawn), ends.inputs),
-            options.linear_weights == "gaussian",
-        )
+        size = count, self.scored(drawn), ends.inputs
+        gaussian = options.linear_weights == "gaussian"
         if gaussian or tuple(drawn) != ends:  # a lift mixes the entries
             values = generator.standard_normal(size)
         else:
             values = generator.uniform(-1, 1, size)
         values = values @ self.own.vectors if self.own else values[..., : len(self.h)]
-        variance = 1 if gaussian else 16 / Ends(*drawn).inputs
+        variance = 1 if gaussian else LINEAR_GAIN**2 / Ends(*drawn).inputs
         values *= np.sqrt(variance / np.mean(values**2, axis=(0, 1)))
         return _padded(values, self.scored(student))
 

@@ -43,9 +43,8 @@ class Ensemble:
             self._threads = 1
         assert request.seed is not None
         self._new_task = partial(Task, parts, request.seed)
-        self._task = lru_cache(2 * engine.width * self._threads)(
-            self._new_task
-        )  # students share it
+        # The students of a replica share its task.
+        self._task = lru_cache(2 * engine.width * self._threads)(self._new_task)
         self._bases: dict[int, Array] = {}
 
         cycles, last = request.cycles, int(request.cycles[-1])
@@ -134,10 +133,12 @@ class _Table:
         if parts.source.n_test:
             self._add("test_error", "cycle")
             self._add("final_test_error")
-        for name in ("accuracy", "test_accuracy")[: 1 + bool(parts.source.n_test)]:
-            if parts.classifies:
-                self._add(name, "cycle")
-                self._add(f"final_{name}")
+        if parts.classifies:
+            self._add("accuracy", "cycle")
+            self._add("final_accuracy")
+        if parts.classifies and parts.source.n_test:
+            self._add("test_accuracy", "cycle")
+            self._add("final_test_accuracy")
         self._add("initial_error")
         self._add("diverged", blank=False)
         if parts.stop_below:
@@ -150,7 +151,7 @@ class _Table:
             self._add(WEIGHTS, "cycle", "synapse")
             self.variables[WEIGHTS].attrs["long_name"] = "weights"
         elif request.keep_weights:
-            self._add("weights", "synapse")
+            self._add(WEIGHTS, "synapse")
         self._constant_error = np.empty(len(replicas))
         self.variables["constant_error"] = xr.Variable("replica", self._constant_error)
         if (rule := parts.three_term) is not None and "difficulty" in request.record:
@@ -181,7 +182,7 @@ class _Table:
             **run.diagnostics,
         }
         for name, values in self._of_runs.items():
-            if name == "weights":  # those of a smaller student are padded with NaN
+            if name == WEIGHTS:  # those of a smaller student are padded with NaN
                 kept = run.history if run.plan.keeps_weights else run.weights
                 values[student, row, ..., : run.weights.size] = kept
             else:

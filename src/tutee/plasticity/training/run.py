@@ -94,10 +94,8 @@ class Run:
         measured, batch = self.plan.measured, cycle % self.problem.task.block_cycles
         low, high = measured.searchsorted([cycle, cycle + count])
         offsets = measured[low:high] - cycle
-        wanted, errors = (
-            np.zeros(count, dtype=np.bool_),
-            Errors(*np.zeros((len(Errors._fields), count))),
-        )
+        errors = Errors(*np.zeros((len(Errors._fields), count)))
+        wanted = np.zeros(count, dtype=np.bool_)
         wanted[offsets] = True
         done = trainer.advance(batch, wanted, errors, self.plan.cutoff)
         reached = offsets[offsets < done]

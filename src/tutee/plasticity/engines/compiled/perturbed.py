@@ -73,10 +73,7 @@ class PerturbedLayout(Layout):
     def work(self, width: int, dropout: DropoutDraws, fixed: Tiles | None) -> PerturbedWork:
         network, rule, task = self.network, self.problem.parts.rule, self.problem.task
         assert isinstance(rule, Perturbation)
-        by_node, nodes = (
-            rule.kind == "node",
-            sum(network.sizes[k + 1] for k in network.plastic_layers),
-        )
+        by_node, nodes = rule.kind == "node", sum(network.nodes)
         noise = (nodes, task.batch or len(task.fitted.inputs)) if by_node else (1, network.synapses)
         rows = (len(network.sizes) + 1, whole_lanes((max(network.sizes) + 1) * width))
         return PerturbedWork(
@@ -125,6 +122,7 @@ def perturbed_error(
 def _forward(
     work: PerturbedWork, weights: Array, activity: Array, width: int, dropping: bool, shifting: bool
 ) -> None:
+    """Propagate the inputs in the first row of `activity`. `shifting` adds σξ to plastic nodes."""
     matrices, unit, node = work.matrices, 0, 0
     for k in range(len(matrices.starts)):
         matrix = layer_of(matrices, weights, k)
@@ -167,6 +165,7 @@ def _score(work: PerturbedWork, activity: Array, targets: Floats, valid: int, tu
 
 @helper
 def _estimate(work: PerturbedWork, width: int, valid: int) -> None:
+    """Write half the estimate: ξ ΔF/σ by weight, or Σ (ξ ΔF/σ) xᵀ over the examples by node."""
     matrices, losses, rise, node = work.matrices, work.losses, 0.0, 0
     for e in range(valid):
         losses[1, e] = 0.5 * (losses[1, e] - losses[0, e]) / work.size
