@@ -101,3 +101,12 @@ def test_many_modes_are_merged_without_moving_the_curve(monkeypatch):
     monkeypatch.setattr("tutee.plasticity.theory.student._MOST_UNMERGED", 200)
     np.testing.assert_allclose(merged.error, whole := predict(model, cycles=300).error, rtol=1e-3)
     assert (merged.error != whole).any()
+
+
+def test_inputs_too_flat_for_the_spectrum_are_flagged_but_redundant_ones_are_not():
+    faint = predict(MODEL.replace(inputs=INPUTS * np.repeat([1, 1e-7], 4)))
+    least = predict(MODEL).minimum_error.item()
+    assert f"minimum_error would be {least:.4g}" in faint.attrs["warnings"]
+    assert not faint.trusted.any()
+    redundant = predict(MODEL.replace(inputs=np.column_stack([INPUTS, INPUTS.sum(axis=1)])))
+    assert "minimum_error" not in redundant.attrs.get("warnings", "")

@@ -41,6 +41,12 @@ class LinearTheory(Theory):
         if (C := question.curvature_ratio) is not None:
             sizes["curvature_optimal_synapses"] = formulae.linear_optimum_given(rule, C)
         found = Findings(self.attainable(sizes), doubts=self.failed_assumptions())
+        if (least := task.floor_with_dropped_modes()) < (1 - MOST_NEGLECTED) * task.floor:
+            found.doubts.append(
+                "The inputs vary over a million times less in some directions than in others, and "
+                "the theory leaves those out; do not trust it here. With them, minimum_error "
+                f"would be {self._factor * least:.4g}. Standardise the inputs."
+            )
         students = [self._student(task, shape) for shape in self.parts.students]
         in_scope = not self.parts.neglected_by(self.scope)
         self._add_curves(found, students, question)

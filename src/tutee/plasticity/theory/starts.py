@@ -24,6 +24,7 @@ from tutee.plasticity.theory.steady import Dynamics, Modes
 
 _NUMBERS = 2**17  # in all samples together
 _MOST_OWN, _MOST_TAUGHT = 256, 2048  # samples
+_FITTED = 1e-9  # of Σ‖y*‖²: a lower error may be the rounding of the data
 _STRATA = ndtr(np.linspace(-3.3, 3.3, 2 * LANES - 1))  # evenly spaced: a curve has a knee
 
 
@@ -96,6 +97,17 @@ class LinearTask:
     def rounding(self) -> float:
         """An error this close to `floor` is that of the solution."""
         return 1e-12 * self.floor + 1e-20 * float(self.h.sum())
+
+    def floor_with_dropped_modes(self) -> float:
+        """Return F_min with the modes that are too flat for the spectrum, though not zero."""
+        examples, _ = self.parts.source.own_sets(self.seed or 0)
+        if examples is None:
+            return self.floor
+        inputs, targets = examples
+        complete = len(self.h) == min(len(inputs), inputs.any(axis=0).sum())
+        if complete or self.floor <= _FITTED * np.sum(targets**2):
+            return self.floor
+        return float(np.sum((inputs @ np.linalg.lstsq(inputs, targets)[0] - targets) ** 2))
 
     def scored(self, shape: Shape) -> int:
         """Return how many outputs of a network change the error."""
