@@ -131,3 +131,10 @@ def test_padding_raises_the_curvature_against_the_heuristic():
     found = expansion_scaling(model, cycles=10, replicas=4, seed=0).isel(network=-1)
     assert found.heuristic.values.tolist() == [1, 1460 / 20, 1460 / 20, 1]
     assert (abs(found.ratio.sel(quantity="gradient_curvature", cycle=0)) > 2).all()
+
+
+def test_ratios_of_rounding_errors_at_the_solution_are_flagged():
+    model = LINEAR.replace(students=[[8, 4]], start="solution")
+    with pytest.warns(TuteeWarning, match="zero but for rounding"):
+        found = expansion_scaling(model, replicas=1, seed=0)
+    assert found.ratio.sel(quantity="hessian_trace").item() == pytest.approx(2)

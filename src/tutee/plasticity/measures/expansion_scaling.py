@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tutee._errors import InputError
-from tutee._results import provenance
+from tutee._results import provenance, warn
 from tutee._settings import Settings, Whole
 from tutee.plasticity.model import Model, parts_of
 from tutee.plasticity.networks.base import Ratios
@@ -85,4 +85,11 @@ def expansion_scaling(
     arguments = {"cycles": last, "replicas": runs.sizes["replica"], "seed": runs.attrs["seed"]}
     attrs = provenance("plasticity", "expansion_scaling", model, arguments)
     quantity = ("quantity", names, {"long_name": "property of the error"})
-    return dataset(parts, variables, attrs, quantity=quantity, cycle=runs.cycle.values)
+    result = dataset(parts, variables, attrs, quantity=quantity, cycle=runs.cycle.values)
+    if parts.solved:
+        warn(
+            result,
+            'With start = "solution" the first gradient is zero but for rounding, so at cycle 0 '
+            'rely only on the ratio of hessian_trace. Set start = "expanded" for the others.',
+        )
+    return result
