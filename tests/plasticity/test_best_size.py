@@ -117,3 +117,11 @@ def test_the_search_can_be_swept(tmp_path):
     assert run_text(tmp_path, FILE + more) == 0
     found = stored(tmp_path / "out")["best_size"]
     assert found.best_synapses[1] > 2 * found.best_synapses[0] and found["look"][2] == "larger"
+
+
+def test_doubts_about_the_data_reach_the_answer():
+    inputs = np.random.default_rng(0).standard_normal((20, 2))
+    task = {"inputs": inputs, "targets": 3 * inputs[:, 0], "start": "independent"}
+    model = Model(network="sigmoid", students=[[2, 1, 1], [2, 5, 1]], rule=RULE, **task)
+    best = find_best_size(model, cycles=2, seed=1, engine="numpy")
+    assert "outside 0 to 1" in best.caveats and "outside 0 to 1" in best.statement

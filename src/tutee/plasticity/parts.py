@@ -135,6 +135,13 @@ class Parts:
             return self.architecture.network(self.source.ends)
         return self.architecture.network(self.base)
 
+    @property
+    def doubts_about_data(self) -> list[str]:
+        """What is odd in the user's own examples, whatever is run on them."""
+        own, split = self.source.own, self.source.split
+        found = [] if own is None else self.architecture.doubts_about(own.targets)
+        return found if split is None else found + split.doubts
+
     def lineage(self, student: Shape) -> Lineage:
         return Lineage(self.source.ends, self.base, student)
 

@@ -158,10 +158,7 @@ class PlasticitySimulation(Simulation):
             )
         if runs.attrs["cycles"] >= FINAL_CYCLES and (unlearnt := no_better_than_constant(runs)):
             found.append(unlearnt)
-        if parts.source.own is not None:
-            found += parts.architecture.doubts_about(parts.source.own.targets)
-        if parts.source.split is not None:
-            found += parts.source.split.doubts
+        found += parts.doubts_about_data
         if (seed := seed_of(self._initial_weights)) not in (None, runs.attrs["seed"]):
             found.append(f"initial_weights learnt another task. To continue it, set seed={seed}.")
         return found + recording.doubts(parts, runs)

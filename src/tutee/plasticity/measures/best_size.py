@@ -159,8 +159,8 @@ class SizeSearch:
 
     def _caveats(self, runs: xr.Dataset) -> str:
         falling = still_falling(runs[CURVE_OF[self._of]], np.ones(runs.sizes["network"], bool))
-        unlearnt = no_better_than_constant(runs)
-        return f"{self._diverged()}{falling}{' ' * bool(unlearnt)}{unlearnt}"
+        others = [no_better_than_constant(runs), *parts_of(self._model).doubts_about_data]
+        return self._diverged() + falling + "".join(f" {doubt}" for doubt in others if doubt)
 
     def _answer(self, fit: Fit, caveats: str) -> Optimum:
         error = "test error" if self._of == "final_test_error" else "error"
