@@ -1,6 +1,7 @@
 """Learning by perturbation, users' own updates, and sweeps over their functions."""
 
 import pickle
+from types import ModuleType
 
 import cloudpickle
 import jax
@@ -108,11 +109,22 @@ def test_the_noise_of_a_rule_scales_with_what_it_perturbs(options, source, expon
         ("pre *", "or a formula such as"),
         (3, "must be a function"),
         (lambda *given: np.zeros(5), "own_update must return 12 finite numbers"),
+        (lambda w, u, y, generator: [u.T @ y], r"shapes \[\(3, 4\)\].* not \[\(4, 3\)\]"),
+        (lambda w, u, y, generator: u.T @ y, r"shapes \[\(3, 4\)\].* not \[\(4, 3\)\]"),
     ],
 )
 def test_bad_updates_are_refused(update, message):
     with pytest.raises(InputError, match=message):
         simulate(LINEAR.replace(own_update=update), cycles=1)
+
+
+@pytest.mark.parametrize("shape", [(12,), (3, 4), (1, 3, 4), (12, 1)])
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, lambda array: [array]])
+def test_an_own_update_may_have_any_form_that_keeps_the_order(shape, form):
+    change = np.arange(12.0)
+    model = LINEAR.replace(own_update=lambda *given: form(change.reshape(shape)))
+    runs = simulate(model, cycles=1, seed=1, record="weights", engine="numpy")
+    np.testing.assert_allclose(runs.weights.diff("cycle").values.ravel(), change)
 
 
 def test_perturbation_stays_itself_in_files_and_sweeps():
@@ -149,6 +161,19 @@ def test_a_functions_digest_follows_all_that_it_depends_on():
     assert len(set(found)) == len(found) and found == [variant() for variant in variants]
 
 
+@pytest.mark.parametrize("place", [{"__file__": "lab/__init__.py"}, {"__path__": ["lab"]}])
+def test_a_functions_digest_reaches_into_a_users_package(place):
+    lab, rules = ModuleType("lab"), ModuleType("lab.rules")
+    vars(lab).update(place, rules=rules)
+    vars(rules).update(__file__="lab/rules.py", lab=lab, rate=0.1)
+    names = {"lab": lab}
+    exec("def f(): return lab.rules.rate", names)
+    before = code_digest(names["f"])
+    assert code_digest(names["f"]) == before
+    rules.rate = 0.2
+    assert code_digest(names["f"]) != before
+
+
 def own_model(gain):
     def network(parameters, u):
         return gain[0] * jnp.tanh(parameters @ u)
@@ -182,3 +207,24 @@ def test_an_own_model_is_swept_without_compiling_again(tmp_path):
     )
     gain[0] = 2
     assert (sweep(own_model(gain), [0.1]) != first).all()
+
+
+def test_an_own_model_is_swept_from_given_pytrees():
+    model = OwnModel(
+        function=lambda p, u: p["w"] @ u,
+        parameters={"w": np.zeros(2)},
+        inputs=np.eye(2),
+        targets=[1, 2],
+        rule=SGD(0.1),
+    )
+
+    def sweep(model, weights):
+        run = {"cycles": 1, "seed": 1, "engine": "numpy", "initial_weights": [weights]}
+        return tutee.sweep(model, {"rule.learning_rate": [0.1]}, **run)
+
+    near, far = (sweep(model, {"w": np.full(2, value)}) for value in (1.0, 3.0))
+    assert [tree["simulation"].initial_error.item() for tree in (near, far)] == [1, 5]
+    assert near["sweep"].key.item() != far["sweep"].key.item()
+    for other in (model, LINEAR):
+        with pytest.raises(InputError, match="initial_weights"):
+            sweep(other, {"w": "none"})

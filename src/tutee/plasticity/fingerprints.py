@@ -69,10 +69,7 @@ def _contents(value: object, names: frozenset[str]) -> list[object] | None:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, ModuleType):
-        if (getattr(value, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
-            return [value.__name__]
-        used = [vars(value)[name] for name in sorted(names & vars(value).keys())]
-        return [each for each in used if not isinstance(each, ModuleType)]
+        return [value.__name__] if _is_installed(value) else _named_in(value, names)
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
     if isinstance(value, partial):
@@ -91,6 +88,25 @@ def _contents(value: object, names: frozenset[str]) -> list[object] | None:
         return None
     shared = {key: x for key, x in vars(kind).items() if not key.startswith("_")}
     return [*methods, shared, None if value is kind else value.__getstate__()]
+
+
+def _is_installed(module: ModuleType) -> bool:
+    """A folder without __init__.py has only a path, and a built-in module has no place at all."""
+    place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+    return place is None or place.startswith(_INSTALLED)
+
+
+def _named_in(module: ModuleType, names: frozenset[str]) -> list[object]:
+    """Return what the names mean in a user's module, and in those that they lead to from there."""
+    modules, found = [module], []
+    for each in modules:  # the list grows on the way
+        for name in sorted(names & vars(each).keys()):
+            value = vars(each)[name]
+            if not isinstance(value, ModuleType):
+                found.append(value)
+            elif value not in modules and not _is_installed(value):
+                modules.append(value)
+    return found
 
 
 def _is_users(value: object) -> bool:

@@ -5,7 +5,7 @@ layer k, x is its input (with the −1), z = Wx and δ = ∂F/∂z, each with on
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, NamedTuple, TypeAlias
@@ -62,6 +62,11 @@ def check_growth(key: str, large: Shape, origin: str, small: Shape) -> None:
         )
 
 
+def _squeezed(shapes: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Leave out the axes of length 1, which do not change the order of the entries."""
+    return [tuple(length for length in shape if length != 1) for shape in shapes]
+
+
 Shifts: TypeAlias = dict[int, Array] | None
 """For some layers, what is added to z, (example, unit)."""
 
@@ -101,9 +106,21 @@ class MatrixNetwork(Network):
         return flat
 
     def flatten_returned(self, value: Pytree) -> Array:
-        """Take any array, or list of arrays, with one number for each weight."""
-        pieces = value if isinstance(value, list | tuple) else [value]
-        return self.flatten(join(np.asarray(piece, dtype=float) for piece in pieces))
+        """Take any array, or list of arrays, with one number for each weight.
+
+        Matrices must have the layers' shapes. A transposed one would reach the wrong synapses.
+        """
+        stacked = isinstance(value, list | tuple) or np.ndim(value) > 2
+        pieces = [np.asarray(piece, dtype=float) for piece in (value if stacked else [value])]
+        found = _squeezed(piece.shape for piece in pieces)
+        plastic = [self.shapes[k] for k in self.plastic_layers]
+        has_matrix = any(len(shape) > 1 for shape in found)
+        if has_matrix and found not in (_squeezed(self.shapes), _squeezed(plastic)):
+            raise ValueError(
+                f"must have the shapes {self.shapes}, [output][input], "
+                f"not {[piece.shape for piece in pieces]}."
+            )
+        return self.flatten(join(pieces))
 
     @property
     @abstractmethod

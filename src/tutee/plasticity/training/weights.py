@@ -155,14 +155,24 @@ def _continued(parts: Parts, earlier: xr.Dataset, replicas: int) -> list[Array]:
 
 
 def describe(given: Sequence[Pytree] | xr.Dataset | None) -> object:
-    """Return what stands for starting weights in the key of a sweep's point."""
+    """Return what stands for starting weights, once checked, in the key of a sweep's point."""
     if given is None:
         return None
     if isinstance(given, xr.Dataset):
         kept = _kept(given, "initial_weights").transpose("network", "replica", "synapse")
         labels = [given.layers.values.tolist(), fingerprint(given.replica.values)]
         return {"labels": labels, "digest": fingerprint(kept.values)}
-    return [{"digest": fingerprint(join(layers))} for layers in read_matrices(given)]
+    return [{"digest": fingerprint(flat)} for flat in _flattened(given)]
+
+
+def _flattened(given: Sequence[Pytree]) -> list[Array]:
+    """Return each student's weights as one vector, without knowing the model."""
+    try:
+        return [join(layers) for layers in read_matrices(given)]
+    except InputError:  # then they are the pytrees of an OwnModel
+        import jax
+
+        return [join(np.asarray(leaf, float) for leaf in jax.tree.leaves(each)) for each in given]
 
 
 def digest(start: Array) -> int:
