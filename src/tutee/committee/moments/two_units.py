@@ -163,19 +163,18 @@ class TwoUnits:
 
         What is only rounding becomes 0, which ends the series of a polynomial.
         """
-        (z, transform), K = _rule(level), self._machine.K
-        students = _smooth_part(
-            self._machine.student, bias[:, :K, None] + deviation[:, :K, None] * z
-        )
+        (z, transform), machine, K = _rule(level), self._machine, self._machine.K
+        # Points share their teachers' fields, but for replicas that lie differently in the bands.
+        shared = all((part[:, K:] == part[:1, K:]).all() for part in (deviation, bias))
+        rows = slice(1 if shared else None)
+        students = _smooth_part(machine.student, bias[:, :K, None] + deviation[:, :K, None] * z)
         teachers = _smooth_part(
-            self._machine.teacher, bias[:1, K:, None] + deviation[:1, K:, None] * z
+            machine.teacher, bias[rows, K:, None] + deviation[rows, K:, None] * z
         )
         found = np.zeros((2, *deviation.shape, transform.shape[1]))
         for kind in range(2 if slopes else 1):
-            found[kind, :, :K], found[kind, :, K:] = (
-                students[kind] @ transform,
-                teachers[kind] @ transform,
-            )
+            found[kind, :, :K] = students[kind] @ transform
+            found[kind, :, K:] = teachers[kind] @ transform
         floor = _NEGLIGIBLE * np.maximum(abs(found).max(axis=-1), deviation)
         return np.where(abs(found) < floor[..., None], 0.0, found)
 
