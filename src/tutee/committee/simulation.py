@@ -113,16 +113,17 @@ class CommitteeSimulation(Simulation):
         )
 
     def simulate_replicas(self, replicas: range, *, progress: bool) -> xr.Dataset:
-        system, plan = (
-            self.system,
-            replace(self._plan, replicas=len(replicas), first=replicas.start),
-        )
+        system = self.system
+        plan = replace(self._plan, replicas=len(replicas), first=replicas.start)
         records = Records.empty(system, plan.replicas, len(plan.alpha))
         diverged = np.zeros((plan.replicas, len(plan.alpha)), dtype=bool)
         threads = min(thread_count(self._request.threads), plan.replicas)
 
         def whole(piece: Piece) -> Job:
-            yield from piece.job
+            for amount in piece.job:
+                system.signal.raise_any_failure()
+                yield amount
+            system.signal.raise_any_failure()
             rows = slice(piece.first, piece.first + piece.records.replicas)
             yield from _score(system, piece.records, diverged[rows])
 

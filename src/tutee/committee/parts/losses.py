@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import special
 
+from tutee._errors import InputError
 from tutee._kernels import functions
 from tutee._kernels.compiler import helper
 from tutee._kernels.lanes import Lanes, convert, splat, where
@@ -40,6 +41,7 @@ class Signal(ABC):
     """Whether e is known to vanish where x = y."""
     nanoseconds = 2000.0
     """Roughly what the compiled form costs for one example."""
+    _failure: Exception | None = None
 
     @abstractmethod
     def evaluate(self, x: Array, y: Array) -> Array:
@@ -55,10 +57,22 @@ class Signal(ABC):
     @cached_property
     def _callback(self) -> Pointer:
         def fill(constants: Pointer, x: Pointer, y: Pointer, e: Pointer, count: int) -> None:
-            for n, value in enumerate(self.evaluate(np.array(x[:count]), np.array(y[:count]))):
+            try:
+                values = self.evaluate(np.array(x[:count]), np.array(y[:count]))
+            except Exception as error:  # ctypes would only print it, and leave the last e in place
+                self._failure, values = error, np.full(count, np.nan)
+            for n, value in enumerate(values):
                 e[n] = value
 
         return _CALLBACK(fill)
+
+    def raise_any_failure(self) -> None:
+        """Raise what went wrong in a call back, since nothing passes through compiled code."""
+        if (error := self._failure) is not None:
+            raise InputError(
+                "The signal of loss failed during the run. It must give a number for every x and "
+                f"y. {type(error).__name__}: {error}"
+            ) from error
 
     def score(self, x: Array, y: Array) -> Array:
         """Return each example's error. An output of exactly 0 has the wrong sign half the time."""
