@@ -40,6 +40,9 @@ def escape_times(result: xr.Dataset, *, level: float) -> xr.DataArray:
     result = result.to_dataset() if isinstance(result, xr.DataTree) else result
     if not isinstance(result, xr.Dataset) or not {"alpha", "error"} <= set(result.variables):
         raise InputError("result must be a dataset from predict, or from simulate without reduce.")
+    if "alpha" not in result.error.dims or not result.sizes["alpha"]:
+        raise InputError("result has no curve of the error along alpha. Give it with its times.")
+    result = result if (np.diff(result.alpha) > 0).all() else result.sortby("alpha")
     error = result.error.transpose(..., "alpha")
     alpha, below = error.alpha.values, error.values < level
     after = below.argmax(axis=-1)[..., None]

@@ -103,7 +103,8 @@ def _covariance(value: object) -> Array | Spectrum:
         return Spectrum(**value)
     if isinstance(value, Spectrum):
         return value
-    if isinstance(value, list | tuple | np.ndarray) and all(map(np.isscalar, value)):
+    listed = isinstance(value, list | tuple) and all(map(np.isscalar, value))
+    if listed or (isinstance(value, np.ndarray) and value.ndim == 1):
         raise ValueError("must be a matrix. Give a list of variances as Spectrum(eigenvalues=...).")
     return finite_array(value, 2)
 
