@@ -170,6 +170,24 @@ def test_the_band_engine_agrees_with_explicit_weights(dimensions, options):
     assert largest_z_between((bands - centre) ** 2, (weights - centre) ** 2) < 4.5
 
 
+@pytest.mark.parametrize("engine", ["overlaps", "weights"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"activation": "gelu"},
+        {"student_bias": [0.5, 0], "teacher_bias": [0.5, 0]},
+    ],
+)
+def test_each_replica_is_scored_against_its_own_teacher(options, engine):
+    """Bands of one dimension give each replica's teacher another variance of its field."""
+    spectrum = committee.Spectrum([3, 1, 0.5, 0.1])
+    equal = dict.fromkeys("QRT", np.eye(2))
+    model = committee.Model(**equal, **options, learning_rate=1, input_covariance=spectrum)
+    runs = committee.simulate(model, alpha=[0], n_inputs=4, replicas=16, seed=1, engine=engine)
+    assert runs.field_R.std("replica").min() > 0.1
+    assert runs.error.max() < 1e-9
+
+
 def test_a_replica_in_bands_is_the_same_run_whatever_else_is_asked():
     model = committee.Model(**START | EVERY_OPTION, input_covariance=THREE_BANDS)
     few = committee.simulate(model, alpha=[2], n_inputs=10, replicas=20, seed=1, threads=1)
@@ -344,6 +362,7 @@ def test_what_has_no_corrections_is_named(options, message):
         ({"input_covariance": np.zeros((3, 3))}, "is zero"),
         ({"input_covariance": [[1, np.nan], [0, 1]]}, "NaN"),
         ({"input_covariance": [1, 2]}, "Spectrum"),
+        ({"input_covariance": np.array(2.0)}, "rows of numbers"),
         ({"input_covariance": {"eigenvalues": [1, -1]}}, "variances"),
         (
             {"input_covariance": {"eigenvalues": [1, 2], "fractions": [0.5, 0.4]}},

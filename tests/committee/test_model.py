@@ -140,6 +140,28 @@ def test_any_weights_make_a_model_that_starts_where_they_are(K, M, N, exponent, 
     assert runs.error.item() == pytest.approx(theory.error.item(), abs=1e-8)
 
 
+def test_a_signal_that_fails_during_a_run_stops_it():
+    def signal(x, y):
+        return None if 20 < abs(y) < 1000 else y - x  # beyond the outputs that `Loss` tries
+
+    loss = committee.Loss(signal)
+    model = committee.Model(**BASE, activation="linear", teacher_output=[30], loss=loss)
+    with pytest.raises(InputError, match="signal of loss failed during the run"):
+        committee.simulate(model, alpha=[1], n_inputs=20, seed=1)
+
+
+def test_escape_times_need_a_curve_and_take_it_in_any_order():
+    model = committee.Model(Q=[[0.1]], R=[[0]], learning_rate=1)
+    curve = committee.predict(model, alpha=np.linspace(0, 10, 101))
+    for times in (-1, slice(0)):
+        with pytest.raises(InputError, match="no curve"):
+            committee.escape_times(curve.isel(alpha=times), level=0.01)
+    backwards = curve.isel(alpha=slice(None, None, -1))
+    assert committee.escape_times(backwards, level=0.01) == committee.escape_times(
+        curve, level=0.01
+    )
+
+
 def test_data_may_be_boolean():
     model = committee.Model(**BASE, inputs=np.eye(3, dtype=bool))
     assert model == committee.Model(**BASE, inputs=np.eye(3))
