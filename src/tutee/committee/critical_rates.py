@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
@@ -22,6 +24,12 @@ _LEFT_OUT = ("label_noise", "synaptic_noise", "weight_decay", "ordering")
 _CURVE = np.linspace(0, 1.1, 45)  # times the critical rate
 
 
+class _Figures(NamedTuple):
+    critical_rate: float
+    best_rate: float
+    error_decay: float
+
+
 def critical_rate(model: Model) -> xr.Dataset:
     """Find the learning rate above which a student cannot converge, and the one that is quickest.
 
@@ -37,7 +45,8 @@ def critical_rate(model: Model) -> xr.Dataset:
         exp(−error_decay · α). `decay` (point) is the same at each `rate` (point), and is negative
         above the critical one. Unless the units are erf, with no biases and a fixed second layer,
         the averages are sampled, and `rate_accuracy` bounds the relative error of the first three.
-        For a spectrum of over eight eigenvalues, only `critical_rate` is not NaN.
+        For a spectrum of over eight eigenvalues, or of over 2400/K², only `critical_rate` and
+        `rate` are not NaN.
 
     Examples:
         >>> model = Model(Q=[[0.1]], R=[[0]], learning_rate=1)
@@ -53,9 +62,13 @@ def critical_rate(model: Model) -> xr.Dataset:
         found, rates = _figures(solution, decays), _CURVE * solution.critical_rate
         curve = np.array([solution.error_decay(rate) if decays else np.nan for rate in rates])
         variables = {
-            "critical_rate": Described((), found[0], "largest learning rate that converges"),
-            "best_rate": Described((), found[1], "learning rate that converges fastest"),
-            "error_decay": Described((), found[2], "rate of the error's decay at best_rate"),
+            "critical_rate": Described(
+                (), found.critical_rate, "largest learning rate that converges"
+            ),
+            "best_rate": Described((), found.best_rate, "learning rate that converges fastest"),
+            "error_decay": Described(
+                (), found.error_decay, "rate of the error's decay at best_rate"
+            ),
             "rate": Described("point", rates, "learning rate"),
             "decay": Described("point", curve, "rate of the error's decay near the solution"),
         }
@@ -88,10 +101,11 @@ def _has_decay(system: System) -> bool:
     return count <= _MOST_BANDS and count * system.K**2 <= _LARGEST_MATRIX
 
 
-def _figures(solution: stability.Solution, decays: bool) -> list[float]:
+def _figures(solution: stability.Solution, decays: bool) -> _Figures:
     if not decays:
-        return [solution.critical_rate, np.nan, np.nan]
-    return [solution.critical_rate, (best := solution.best_rate()), solution.error_decay(best)]
+        return _Figures(solution.critical_rate, np.nan, np.nan)
+    best = solution.best_rate()
+    return _Figures(solution.critical_rate, best, solution.error_decay(best))
 
 
 def _notes(system: System, decays: bool) -> list[str]:

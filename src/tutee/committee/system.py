@@ -161,18 +161,10 @@ class System(Machine):
 
 def _starting_point(model: Model) -> Point:
     C = overlaps.join(*starting_overlaps(model))
-    switches = switches_of(model)
-    heads = np.array(
-        [
-            each.student_output
-            for each in teachers.named(model, switches).values()
-            if each.student_output is not None
-        ]
-    )
+    tasks = teachers.named(model, switches_of(model)).values()
+    heads = np.array([each.student_output for each in tasks if each.student_output is not None])
     biases = [per_unit("student_bias", model.student_bias, heads.shape[1], 0)]
-    biases += [
-        teachers.outputs_and_biases(each)[1] for each in teachers.named(model, switches).values()
-    ]
+    biases += [bias for _, bias in map(teachers.outputs_and_biases, tasks)]
     return Point((C + C.T) / 2, heads, np.concatenate(biases))
 
 

@@ -134,10 +134,8 @@ def respecting_symmetry(
     for level in reversed(range(len(symmetries))):
         finer, coarser = points[level], points[level + 1]
         asymmetry = [a - b for a, b in zip(finer, coarser, strict=True)]
-        if (
-            not (size := max(abs(part).max() for part in asymmetry) / finer.C.diagonal().max())
-            > 1e-16
-        ):
+        size = max(abs(part).max() for part in asymmetry) / finer.C.diagonal().max()
+        if not size > 1e-16:
             continue
         gain = max(1.0, (_SEEN_ACROSS_JUMPS if jumps else _SEEN_IN_FLOAT32) / size)
         moved = sampled(Point(*(a + gain * d for a, d in zip(coarser, asymmetry, strict=True))))

@@ -57,11 +57,8 @@ def _plane(rho: float, level: float, even: bool) -> tuple[Array, Array, Array]:
     angle = np.concatenate([gap * x, gap + (np.pi - gap) * x]) - np.pi / 2
     radial_weight, radius = _line(level, even)
     weights = np.outer(np.outer([gap, np.pi - gap], weight), radial_weight * abs(radius))
-    z1, z2, matters = (
-        np.outer(np.cos(angle), radius),
-        np.outer(np.sin(angle), radius),
-        weights > 1e-13,
-    )
+    z1, z2 = np.outer(np.cos(angle), radius), np.outer(np.sin(angle), radius)
+    matters = weights > 1e-13
     return weights[matters] / math.sqrt(2 * math.pi), z1[matters], z2[matters]
 
 

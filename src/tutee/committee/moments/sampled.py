@@ -40,6 +40,7 @@ _SAMPLED = Precision(
 
 
 def single(points: Point, n: int) -> Point:
+    """Return one of the points, without their leading axis."""
     return Point(*(part[n] for part in points))
 
 
@@ -116,10 +117,8 @@ class SampledMoments(Moments):
         return np.maximum(square_errors(self.machine, I2, points.heads), 0)
 
     def _sampled_errors(self, points: Point, draw: Draw) -> Array:
-        rule, errors = (
-            sobol(self.machine.D, draw),
-            np.empty((len(points.C), self.machine.task_count)),
-        )
+        rule = sobol(self.machine.D, draw)
+        errors = np.empty((len(points.C), self.machine.task_count))
         for n in range(len(errors)):
             point = single(points, n)
             errors[n] = Sample(self.machine, point, rule).scores(point.heads) @ rule.weights
@@ -186,10 +185,8 @@ class SquareLossMoments(SampledMoments):
         machine, K = self.machine, self.machine.K
         I2, *derivatives = self._kernels(points)
         k00, k10, k11, k20 = (k[:, :K] for k in (I2, *derivatives))
-        errors, s = (
-            square_errors(machine, I2, points.heads),
-            machine.tasks.signs(points.heads, task),
-        )
+        errors = square_errors(machine, I2, points.heads)
+        s = machine.tasks.signs(points.heads, task)
         v, column = -s[:, :K], s[..., None]
         # Stein's lemma: ⟨δ_i x_b⟩ = v_i Σ_c s_c (k_11 C_cb + k_20 C_ib).
         pull = v[..., None] * ((k11 * s[:, None]) @ points.C + k20 @ column * points.C[:, :K])

@@ -132,7 +132,10 @@ class Formula:
 
 
 def _run(program: Pointer, x: Pointer, y: Pointer, result: Pointer, count: int) -> None:
-    """`program` holds the number of instructions, and then each one's code and value."""
+    """Set `result` to the formula's value at each x and y.
+
+    `program` holds the number of instructions, and then each one's code and value.
+    """
     length = int(program[0])
     stack, height = np.empty((length + 2, count)), 0
     for step in range(length):
@@ -153,6 +156,7 @@ def _run(program: Pointer, x: Pointer, y: Pointer, result: Pointer, count: int) 
 
 @helper
 def _of_one(code: int, a: float) -> float:
+    """Return the result of an operation with one operand."""
     if code == _NEGATE:
         return -a
     if code == _ABS:
@@ -180,6 +184,7 @@ def _of_one(code: int, a: float) -> float:
 
 @helper
 def _of_several(code: int, a: float, b: float, c: float) -> float:
+    """Return the result of an operation with two operands, or of `where`, which alone reads c."""
     if code in (_ADD, _SUBTRACT):
         return a + b if code == _ADD else a - b
     if code in (_MULTIPLY, _DIVIDE):

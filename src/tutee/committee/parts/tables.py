@@ -141,6 +141,7 @@ def _look_up(table: Array, u: Array, value: Array, slope: Array) -> None:
 
 @kernel
 def _look_up_all(table: Array, u: Array, value: Array, slope: Array) -> None:
+    """`_look_up`, for a call from Python."""
     _look_up(table, u, value, slope)
 
 

@@ -60,7 +60,7 @@ class FiniteSize:
         self._probes: list[tuple[float, float, float, bool]] = []
         self._ramp_at = _first_abrupt_ramp(system, n_inputs)
         self._needed = self._largest_variance = 0.0
-        self._last = 0.0, 0.0  # the time last looked at, and the N that it needed
+        self._last_alpha = self._last_needed = 0.0  # the time last looked at, and its N
 
     def follow(self, path: Path, bar: Progress) -> None:
         """Fill everything in.
@@ -87,7 +87,7 @@ class FiniteSize:
         except Breakdown:
             pass
         if done < len(self.alpha):
-            self.trusted_until = min(self.trusted_until, self._last[0])
+            self.trusted_until = min(self.trusted_until, self._last_alpha)
 
     def _scale(self, path: Path, alpha: float) -> float:
         """Return the size against which a spread counts: 1, unless only signs matter.
@@ -102,9 +102,10 @@ class FiniteSize:
         needed = max(10 * abs(correction.error_shifts[task]) / error, self._largest_variance)
         if self._needed <= self.n_inputs < needed:
             self.trusted_until = np.interp(
-                self.n_inputs, (self._last[1], needed), (self._last[0], alpha)
+                self.n_inputs, (self._last_needed, needed), (self._last_alpha, alpha)
             ).item()
-        self._needed, self._last = max(self._needed, needed), (alpha, needed)
+        self._needed = max(self._needed, needed)
+        self._last_alpha, self._last_needed = alpha, needed
 
     def _rounding(self, alpha: float) -> float:
         """Return by how many examples a run's record at this time is late."""

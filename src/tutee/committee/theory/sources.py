@@ -42,12 +42,8 @@ def _on_sphere(layout: Layout, state: Array, mean: Array, free: Sources) -> Sour
     """
     to_r = np.zeros((layout.D, layout.size))
     to_r[np.arange(layout.K), layout.lengths] = 1 / state[layout.lengths]
-    a, b, C, entries = (
-        layout.rows,
-        layout.columns,
-        state[layout.overlaps],
-        np.arange(len(layout.rows)),
-    )
+    a, b = layout.rows, layout.columns
+    C, entries = state[layout.overlaps], np.arange(len(a))
     linear = np.eye(layout.size)
     linear[layout.overlaps] -= C[:, None] * (to_r[a] + to_r[b]) / 2
     linear[layout.lengths] = 0

@@ -153,9 +153,8 @@ class Solution:
         teachers = np.hstack([symmetric_root(C[K:, K:]) for C in bands.overlaps])  # [unit, basis]
         deviations, width = np.sqrt(bands.eigenvalues).repeat(K), teachers.shape[1]
         left, _, right = np.linalg.svd(teachers * deviations, full_matrices=False)
-        seen = (
-            right.T @ left.T
-        )  # from ζ to the whitened basis; the rest of that is independent of u
+        # From ζ to the whitened basis; the rest of that is independent of u.
+        seen = right.T @ left.T
         whole = linalg.block_diag(np.kron(np.eye(K), deviations[:, None] * seen), np.eye(2 * K))
         hessian = whole @ self._averages.gradients @ whole.T
         unseen = np.outer(deviations, deviations) * (np.eye(width) - seen @ seen.T)
@@ -173,7 +172,8 @@ class Solution:
     def error_decay(self, rate: float) -> float:
         """Return min(2μ, ν)."""
         (shrinking, noise), (hessian, others, neutral) = self._outside, self._inside
-        values, fractions = (x[self._bands.eigenvalues > 0] for x in self._bands[:2])
+        acting = self._bands.eigenvalues > 0
+        values, fractions = self._bands.eigenvalues[acting], self._bands.fractions[acting]
         coupling = np.outer(*[values * np.sqrt(fractions)] * 2)  # for X^l/√φ_l it is symmetric
         outside = rate * np.diag(np.kron(values, shrinking)) - rate**2 * np.kron(coupling, noise)
         roots = np.sqrt(np.append(np.full(len(hessian) - len(others), rate), others))
@@ -198,9 +198,8 @@ def too_fast(system: System, alpha: float) -> list[str]:
     speed = system.mean_eigenvalue * system.tasks.teacher_outputs[stage.task] ** 2 @ steepest
     if stage.first_rate * speed <= 2 or K > _FEW_UNITS or mismatch(system):  # 2/speed is safe
         return []
-    if not np.isfinite(speed) or stage.first_rate <= (
-        limit := Solution(system, Draw(2**14)).critical_rate
-    ):
+    limit = Solution(system, Draw(2**14)).critical_rate if np.isfinite(speed) else np.inf
+    if stage.first_rate <= limit:
         return []
     return [
         f"The student cannot converge to its teacher: learning_rate = {stage.first_rate:.4g} is "

@@ -166,6 +166,7 @@ def mean_products(
 
 @kernel
 def _tilted(C: Array, indices: Indices, Z: Array, X: Array) -> None:
+    """Set Z[n] to the mean product of the slopes that row n names, and X[n] to C tilted by them."""
     row = zeros_like_kind(C, (len(C),))
     for n in range(len(indices)):
         Z[n], source = 1.0, C
@@ -186,6 +187,7 @@ def tilted(C: Array, indices: Indices) -> tuple[Array, Array]:
 
 @kernel
 def _pair_averages(C: Array, slopes: bool, out: Array) -> None:
+    """Set out[n, a, b] to ⟨g_a g_b⟩, or with `slopes` to ⟨g′_a g′_b⟩, at C[n]."""
     scale = zeros_like_kind(C, (C.shape[1],))
     for n in range(len(C)):
         if slopes:

@@ -78,8 +78,9 @@ def _generic_terms(machine: Machine) -> GenericTerms:
 
 
 @kernel
-def _mean_products(C: Array, s: Array, students: int, noise: float) -> Products:
-    means, _ = averages.mean_products(C, s, students, noise)
+def _mean_products(C: Array, s: Array, students: int, noise_variance: float) -> Products:
+    """Return the products of `averages.mean_products`, for a call from Python."""
+    means, _ = averages.mean_products(C, s, students, noise_variance)
     return means
 
 

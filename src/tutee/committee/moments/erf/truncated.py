@@ -36,7 +36,7 @@ class Kernels(NamedTuple):
 
 @kernel
 def _fill_kernels(C: Array, scale: Array, outputs: Array, slopes: Array) -> None:
-    """All are [a, group, lane] over c, padded with zeros; `scale` holds 1/√w."""
+    """Set k_00 and k_11. Arrays are [a, group, lane] over c, padded with 0; `scale` is 1/√w."""
     flat = scale.ravel()
     for a in range(len(C)):
         for group in range(len(scale)):

@@ -119,10 +119,8 @@ class ExactFollower(Follower):
             step = self.path.step_at(np.nextafter(alpha, np.inf))
             return step.stop - step.start
 
-        width, left = (
-            16 * max(path_step(start), path_step(start + path_step(start))),
-            packed(start),
-        )
+        width = 16 * max(path_step(start), path_step(start + path_step(start)))
+        left = packed(start)
         while start < stop:
             end = stop if start + 1.2 * width > stop else start + width
             middle, half = (start + end) / 2, (end - start) / 2

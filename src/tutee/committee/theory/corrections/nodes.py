@@ -89,12 +89,8 @@ class NodeFollower(Follower):
         return self._correction(self._node(alpha), self._curvature(alpha, now.spread), now)
 
     def _correction(self, node: _Node, curvature: Terms, now: Fluctuation) -> Correction:
-        S, m, slopes, drift = (
-            now.spread,
-            self.system.twinned(now.mean),
-            node.gradient.errors,
-            node.value.drift,
-        )
+        S, m = now.spread, self.system.twinned(now.mean)
+        slopes, drift = node.gradient.errors, node.value.drift
         shifts, variances = slopes @ m + curvature.errors / 2, (slopes @ S * slopes).sum(axis=1)
         return Correction(m, S, node.value.errors, shifts, variances, slopes @ drift, drift)
 

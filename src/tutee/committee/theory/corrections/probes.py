@@ -112,17 +112,13 @@ class ProbeFollower(Follower):
     def _differences(self, alpha: float, now: Fluctuation, *, curvature: bool) -> _Differences:
         state, rows = self.path(alpha), np.vstack([now.spread, now.mean])
         steps = (1e-4 if curvature else 1e-7) / np.maximum(abs(rows).max(axis=1), 1e-100)
-        value, ahead = (
-            self._terms(alpha, state[None]),
-            self._terms(alpha, state + steps[:, None] * rows),
-        )
+        value = self._terms(alpha, state[None])
+        ahead = self._terms(alpha, state + steps[:, None] * rows)
         slopes, curves = (ahead - value) / steps, 0 * value
         if curvature:
             behind = self._terms(alpha, state - steps[:, None] * rows)
-            slopes, curves = (
-                (ahead - behind) / (2 * steps),
-                ((ahead + behind - 2 * value) / steps**2)[:, :PROBES],
-            )
+            slopes = (ahead - behind) / (2 * steps)
+            curves = ((ahead + behind - 2 * value) / steps**2)[:, :PROBES]
         return _Differences(*map(self.equations.split, (value[:, 0], slopes, curves.mean(axis=1))))
 
     def _length_term(self, alpha: float, point: Point) -> Array:
@@ -186,11 +182,8 @@ class ProbeFollower(Follower):
         def at(alpha: float) -> Linearised:
             return Linearised(system, system.layout.unpack(self.path(alpha)))
 
-        costate, variances, waiting = (
-            at(times[-1]).error_gradients(),
-            np.zeros(system.task_count),
-            times[:-1],
-        )
+        costate = at(times[-1]).error_gradients()
+        variances, waiting = np.zeros(system.task_count), times[:-1]
         stages = [stage for stage in system.timeline.stages if stage.start < times[-1]]
         for stage in reversed(stages):
             end = min(stage.stop, times[-1])
