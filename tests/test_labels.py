@@ -41,6 +41,16 @@ def test_units_are_matched_by_name():
     assert (model.R.tolist(), model.student_output.tolist()) == ([[0.1], [0]], [1, 2])
 
 
+def test_names_are_matched_after_a_table_that_has_none():
+    weights = {"student_weights": FRAME[:2], "teacher_weights": FRAME[2:3][list("dcba")]}
+    machine = committee.Model(inputs=pd.DataFrame(FRAME.to_numpy()), learning_rate=1, **weights)
+    np.testing.assert_array_equal(machine.teacher_weights, FRAME[2:3])
+
+    Q = pd.DataFrame(np.diag([0.2, 0.1]), columns=list("pq"))
+    R = pd.DataFrame([[0], [0.1]], list("qp"))
+    assert committee.Model(Q=Q, R=R, learning_rate=1).R.tolist() == [[0.1], [0]]
+
+
 def test_a_result_starts_a_model_unless_it_is_transposed():
     model = committee.Model(Q=np.eye(2), R=[[0.1, 0.3], [0, 0]], learning_rate=1)
     end = committee.predict(model, alpha=[0]).isel(alpha=0)

@@ -39,6 +39,8 @@ def matched(values: Mapping[str, Any], axes: Axes) -> dict[str, xr.DataArray]:
                 here = _Seen(key, array.indexes[dim])
                 order = _order(first.setdefault(axis, here), here, axis)
                 arrays[key] = arrays[key].isel({dim: order})
+                if _are_positions(first[axis].labels):  # later names must agree among themselves
+                    first[axis] = _Seen(key, arrays[key].indexes[dim])
     return arrays
 
 
@@ -85,10 +87,15 @@ def _order(first: _Seen, later: _Seen, axis: str) -> slice | np.ndarray:
         return slice(None)
     if shuffled:
         return new.get_indexer(old)
-    if any(labels.equals(pd.RangeIndex(len(labels))) for labels in (old, new)):
-        return slice(None)  # mere positions
+    if _are_positions(old) or _are_positions(new):
+        return slice(None)
     place = int(np.argmax(old != new))
     raise InputError(
         f'{later.key} calls {axis} {place} "{new[place]}", but {first.key} calls it '
         f'"{old[place]}". Give both the same names, or give plain arrays.'
     )
+
+
+def _are_positions(labels: pd.Index) -> bool:
+    """Tell whether these are the numbers that pandas gives to an axis without names."""
+    return labels.equals(pd.RangeIndex(len(labels)))
