@@ -176,9 +176,14 @@ def arguments_of(settings: Settings) -> dict[str, Any]:
     return settings.given() | settings._labelled
 
 
+def is_built_in(kind: type) -> bool:
+    """Tell whether a class is one of tutee's own."""
+    return kind.__module__.partition(".")[0] == "tutee"
+
+
 def is_variant(value: object) -> bool:
     """Tell whether these are settings of a class from outside tutee, which no table can name."""
-    return isinstance(value, Settings) and type(value).__module__.partition(".")[0] != "tutee"
+    return isinstance(value, Settings) and not is_built_in(type(value))
 
 
 def with_key(table: Any, key: str, value: Any, path: str = "") -> Any:

@@ -313,3 +313,15 @@ def test_a_list_of_settings_enters_a_key_without_its_defaults():
     rules = (plasticity.Rule(gamma1=1, gamma2=0), plasticity.Perturbation(1))
     expected = [{"gamma1": 1}, {"learning_rate": 1, "$kind": "Perturbation"}]
     assert points._described(rules, None) == expected
+
+
+def test_a_subclass_with_another_default_does_not_take_the_stored_point(tmp_path):
+    class Noisy(committee.Model):
+        label_noise: float = 0.5
+
+    def final_error(model):
+        tree = tutee.sweep(model, {"learning_rate": [1]}, out=tmp_path, alpha=[0, 1])
+        return tree["outcome"].limit.item()
+
+    quiet, noisy = final_error(MODEL), final_error(Noisy(**MODEL.given()))
+    assert quiet < noisy == final_error(MODEL.replace(label_noise=0.5))

@@ -22,7 +22,7 @@ from pydantic_core import to_jsonable_python
 
 from tutee._errors import InputError
 from tutee._results import FORMAT_VERSION, NUMERICS_VERSION, REVISION, draw_seed
-from tutee._settings import Settings
+from tutee._settings import Settings, is_built_in, is_variant
 from tutee.experiments.families import Groups, family
 from tutee.experiments.file import Experiment
 from tutee.experiments.store import replacing
@@ -45,11 +45,14 @@ _UNNAMED_KINDS = {
 
 def _changes(settings: Settings) -> dict[str, Any]:
     """Return the settings that differ from their defaults, so that a new option moves no key."""
+    # Only tutee's defaults count: a user's subclass has its own, which may be edited at any time.
+    built_in = next(kind for kind in type(settings).__mro__ if is_built_in(kind))
+    assert issubclass(built_in, Settings)
     found = {}
     for key, value in settings.model_dump(mode="json").items():
-        field, part = type(settings).model_fields[key], getattr(settings, key)
-        if field.is_required() or value != to_jsonable_python(field.default):
-            found[key] = _described(part, value)
+        field = built_in.model_fields.get(key)
+        if field is None or field.is_required() or value != to_jsonable_python(field.default):
+            found[key] = _described(getattr(settings, key), value)
     return found
 
 
@@ -62,7 +65,7 @@ def _described(part: object, dumped: Any) -> Any:
 def _with_kind(part: Settings) -> dict[str, Any]:
     """Return a part's changes with its class, so that two kinds never share a point."""
     kind = type(part)
-    if kind.__module__.partition(".")[0] != "tutee":
+    if is_variant(part):
         return _changes(part) | {"$kind": f"{kind.__module__}.{kind.__qualname__}"}
     return _changes(part) | ({} if kind.__name__ in _UNNAMED_KINDS else {"$kind": kind.__name__})
 
