@@ -15,7 +15,7 @@ from tutee._ensembles import join, reduced
 from tutee._settings import with_key
 from tutee.committee.theory import limit
 from tutee.experiments import grid, points
-from tutee.experiments.file import Experiment
+from tutee.experiments.file import Document, Experiment
 from tutee.plots import committee as plot
 
 MODEL = committee.Model(start={"students": 2, "variance": 0.2}, T=[[1]], learning_rate=1)
@@ -138,6 +138,9 @@ def test_an_impossible_combination_fails_alone():
         ({"start.studnts": [1]}, 'Closest: "students"'),
         ({"learning_rate": 1}, "must be a list of values"),
         ({"learning_rate": []}, "must be a list of values"),
+        ({"learning_rate": {}}, "must be a list of values"),
+        ({"start.students": [1], "start": {"students": [2]}}, "given twice"),
+        ({0: [1]}, 'no key "0"'),
         ({"learning_rate": [1, -1]}, r"greater than or equal to 0.*At learning_rate = -1"),
         (
             {"learning_rate": {"start": 0, "stop": 1, "count": 3, "spacing": "log"}},
@@ -325,3 +328,16 @@ def test_a_subclass_with_another_default_does_not_take_the_stored_point(tmp_path
 
     quiet, noisy = final_error(MODEL), final_error(Noisy(**MODEL.given()))
     assert quiet < noisy == final_error(MODEL.replace(label_noise=0.5))
+
+
+def test_a_swept_table_does_not_overwrite_a_swept_part_of_it():
+    over = {"start.students": [1, 3], "start": [{"students": 2, "variance": 0.1}]}
+    swept = grid.Grid(Document("committee", MODEL.given(), {"alpha": [1]}, over))
+    starts = [swept.experiment(index, seed=1).model.start for index in swept.indices()]
+    assert [(start.students, start.variance) for start in starts] == [(1, 0.1), (3, 0.1)]
+
+
+def test_functions_of_one_name_are_different_values():
+    units = [{"function": lambda x: np.tanh(x)}, {"function": lambda x: np.tanh(2 * x)}]
+    over = {"activation": [*units, dict(units[0])]}
+    assert grid.Grid(Document("committee", MODEL.given(), {"alpha": [1]}, over)).shape == (2,)

@@ -5,7 +5,7 @@ import json
 import math
 import numbers
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from types import FunctionType
@@ -50,20 +50,29 @@ class Axis:
         return text if len(text) <= 200 else text[:199] + "…"
 
 
-def _as_text(value: Any) -> str:
-    def plain(part: Any) -> Any:
-        if isinstance(part, Settings):
-            given = part.model_dump(mode="json", exclude_unset=True)
-            kind = f"{type(part).__module__}.{type(part).__qualname__}"
-            return {"$kind": kind} | given if is_variant(part) else given
-        if isinstance(part, pd.DataFrame):  # its text is abridged
-            return f"table {hashlib.sha256(part.to_csv().encode()).hexdigest()[:16]}"
-        if isinstance(part, FunctionType):  # its address would differ in every process
-            return part.__qualname__
-        return part.tolist() if isinstance(part, np.ndarray | np.generic) else repr(part)
+def _readable(part: Any) -> Any:
+    """Return what stands for an object in a label."""
+    if isinstance(part, Settings):
+        given = part.model_dump(mode="json", exclude_unset=True)
+        kind = f"{type(part).__module__}.{type(part).__qualname__}"
+        return {"$kind": kind} | given if is_variant(part) else given
+    if isinstance(part, pd.DataFrame):  # its text is abridged
+        return f"table {hashlib.sha256(part.to_csv().encode()).hexdigest()[:16]}"
+    if isinstance(part, FunctionType):  # its address would differ in every process
+        return part.__qualname__
+    return part.tolist() if isinstance(part, np.ndarray | np.generic) else repr(part)
 
+
+def _identity(part: Any) -> Any:
+    """Return what tells an object from others. A function's name or an abridged text does not."""
+    written_whole = isinstance(part, numbers.Real | Settings | np.ndarray | np.generic)
+    return _readable(part) if written_whole else {"$object": id(part)}
+
+
+def _as_text(value: Any, stand_in: Callable[[Any], Any] = _readable) -> str:
+    """Return a value as JSON, with a stand-in for each part that JSON does not have."""
     try:
-        return json.dumps(value, default=plain, ensure_ascii=False)
+        return json.dumps(value, default=stand_in, ensure_ascii=False)
     except (ValueError, TypeError, RecursionError):
         raise InputError(f"{brief(value)} is not a value that any setting can have.") from None
 
@@ -82,6 +91,9 @@ class Grid:
                     f"{points} points over {len(entries)} keys are too many. The limits are "
                     f"{MOST_POINTS} points and {MOST_AXES} keys; split the sweep."
                 )
+            keys = [key for key, _ in entries]
+            if repeated := [key for key in keys if keys.count(key) > 1]:
+                raise InputError(f'"{repeated[0]}" is given twice. Put its values in one list.')
             self.axes = [self._axis(document, key, values) for key, values in entries]
         with within(f"[{document.family}]"):
             model = {key: document.loaded(key, value) for key, value in document.model.items()}
@@ -103,8 +115,8 @@ class Grid:
                 for part in _types(self._schemas[home], name)
                 for inner in getattr(part, "model_fields", ())
             ]
-            within = [each for each in nested if each.endswith(f".{key}")]
-            hint = f'Closest: "{within[0]}".' if within else suggest(key, [*known, *nested])
+            dotted = [each for each in nested if each.endswith(f".{key}")]
+            hint = f'Closest: "{dotted[0]}".' if dotted else suggest(key, [*known, *nested])
             raise InputError(f'There is no key "{key}". {hint}')
         return known[first]
 
@@ -122,9 +134,7 @@ class Grid:
                 value = int(value)
             elif type(value) is int and float in types and abs(value) < 2**53:
                 value = float(value)
-            # The text of other objects may be abridged, and so the same for different ones.
-            literal = isinstance(value, numbers.Real | str | list | dict | Settings | np.ndarray)
-            distinct[_as_text(value) if literal else id(value)] = value
+            distinct[_as_text(value, _identity)] = value
         values = list(distinct.values())
         return Axis(key, values, [document.loaded(key, value) for value in values])
 
@@ -140,7 +150,9 @@ class Grid:
     def experiment(self, index: Index, seed: int) -> Experiment:
         """Return the checked experiment at a point; `seed` serves if the settings have none."""
         tables = {"model": self.document.model, "run": {"seed": seed} | self.document.run}
-        for axis, position in zip(self.axes, index, strict=True):
+        settings = zip(self.axes, index, strict=True)
+        # A whole comes before its parts, which it would otherwise overwrite.
+        for axis, position in sorted(settings, key=lambda pair: pair[0].key.count(".")):
             home = self._home(axis.key)
             with within("[sweep]"):
                 tables[home] = with_key(tables[home], axis.key, axis.values[position])
@@ -177,13 +189,13 @@ class Grid:
 def _flatten(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Range | list[Any]]]:
     """Yield dotted keys, whether they were quoted or not, each with its range or values."""
     for name, given in table.items():
-        key = prefix + name
+        key = f"{prefix}{name}"
         given = given.tolist() if isinstance(given, np.ndarray) and not given.ndim else given
         ranged = isinstance(given, Mapping) and given.keys() & {*Range.model_fields, "step"}
         if ranged and all(map(np.isscalar, given.values())):
             with within(f"In the range of {key}:"):
                 yield key, Range(**given)
-        elif isinstance(given, Mapping):
+        elif isinstance(given, Mapping) and given:
             yield from _flatten(given, f"{key}.")
         elif isinstance(given, list | tuple | range | np.ndarray) and len(given):
             yield key, given if len(given) > MOST_POINTS else list(given)  # type: ignore[misc]
