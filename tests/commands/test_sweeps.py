@@ -341,3 +341,12 @@ def test_functions_of_one_name_are_different_values():
     units = [{"function": lambda x: np.tanh(x)}, {"function": lambda x: np.tanh(2 * x)}]
     over = {"activation": [*units, dict(units[0])]}
     assert grid.Grid(Document("committee", MODEL.given(), {"alpha": [1]}, over)).shape == (2,)
+
+
+@pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
+def test_a_search_in_which_all_sizes_diverge_is_not_ok():
+    students, rule = [[4, 2], [40, 20]], {"learning_rate": 1}
+    model = plasticity.Model(network="linear", teacher=[4, 2], students=students, rule=rule)
+    run = {"cycles": 60, "replicas": 0, "find_best_size": True, "engine": "numpy", "seed": 1}
+    ledger = tutee.sweep(model, {"rule.learning_rate": [1e6]}, **run)["sweep"]
+    assert ledger.status.item() == "diverged"

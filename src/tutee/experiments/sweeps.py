@@ -145,8 +145,9 @@ def _status(point: Plain) -> str:
     def values(group: str, name: str) -> Any:
         return point.get(group, {}).get("data_vars", {}).get(name, {}).get("data", 0)
 
-    limit = values("outcome", "limit")
-    if np.any(values("simulation", "diverged")) or np.isinf(limit).any():
+    limit, simulated = values("outcome", "limit"), values("outcome", "simulated")
+    infinite = np.isinf(limit).any() or np.isinf(simulated).any()
+    if infinite or np.any(values("simulation", "diverged")):
         return "diverged"
     return "failed" if np.isnan(limit).any() else "ok"
 
