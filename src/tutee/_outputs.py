@@ -98,7 +98,7 @@ def _print(
     console: Console, result: store.Result, claims: Any, tables: list[Table], notes: list[str]
 ) -> None:
     def say(text: str, look: str = "") -> None:
-        console.print(text, style=look, soft_wrap=True)
+        console.print(printable(text), style=look, soft_wrap=True)
 
     if title := result.attrs["title"]:
         say(title, "bold")
@@ -112,7 +112,7 @@ def _print(
         for heading in table.header:
             grid.add_column(heading, justify="right", overflow="fold")
         for row in table.rows:
-            grid.add_row(*row)
+            grid.add_row(*map(printable, row))
         say(table.title)
         console.print(grid)
     for note in _first(notes, _MOST_PRINTED, "report.html"):

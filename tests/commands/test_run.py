@@ -157,6 +157,14 @@ def test_the_users_text_stays_text(tmp_path, capsys):
     assert [dict(a)["src"][:10] for name, a in tags if name == "img"] == ["data:image"]
 
 
+def test_a_swept_word_stays_text_on_a_terminal(tmp_path, capsys):
+    formula = json.dumps("y - x  # \x1b[2J")
+    text = SMALL.partition("n_inputs")[0].replace("[0, 1, 2]", "[0]")
+    assert run_text(tmp_path, f"{text}[sweep]\nloss.signal = [{formula}]") == 0
+    printed = capsys.readouterr().out
+    assert r"\x1b[2J" in printed and "\x1b" not in printed
+
+
 @pytest.mark.parametrize("name", ["committee", *CATALOGUE])
 def test_new_prints_a_valid_file(name, capsys):
     assert tutee("new", name) == 0
