@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from command_line import SMALL, parse, run_text, start, stored, tutee
+from matplotlib.figure import Figure
 
-from tutee import committee
+from tutee import InputError, committee
 from tutee.experiments.file import load
 from tutee.experiments.grid import Grid
 from tutee.plots import committee as committee_plots
@@ -293,3 +294,19 @@ def test_a_start_near_symmetry_gets_its_curve_through_the_escape_unasked(tmp_pat
         )
         labels = committee_plots.figure(theory).axes[0].get_legend_handles_labels()[1]
     assert "median through the escape" in labels
+
+
+def test_a_panel_refuses_times_that_it_cannot_draw():
+    theory, ax = committee.predict(MODEL, alpha=[0, 1]), Figure().subplots()
+    with pytest.raises(InputError, match='"alpha" or "tau"'):
+        committee_plots.error(theory, time="t", ax=ax)
+    runs = committee.simulate(MODEL, alpha=[0, 2], n_inputs=10, engine="numpy", seed=1)
+    with pytest.raises(InputError, match="differ along alpha"):
+        committee_plots.error(theory, runs, ax=ax)
+
+
+def test_a_longer_escape_is_not_piled_up_at_the_panels_last_time():
+    quantiles = xr.DataArray(np.ones((3, 3)), {"quantile": [0.16, 0.5, 0.84], "alpha": [0, 1, 9]})
+    theory, escape = committee.predict(MODEL, alpha=[0, 1]), quantiles.rename("error_quantile")
+    ax = committee_plots.error(theory, escape=escape.to_dataset(), ax=Figure().subplots())
+    assert ax.lines[-1].get_xdata().tolist() == [0, 1]

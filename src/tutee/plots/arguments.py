@@ -18,6 +18,9 @@ def either(theory: Any, runs: Any, name: str, own: Container[str]) -> tuple[Any,
     for dim in ("alpha", "network"):
         if theory is not None and runs is not None and theory.sizes.get(dim) != runs.sizes.get(dim):
             raise InputError(f"theory and runs differ along {dim}. Give both the same.")
+    timed = all(each is not None and "alpha" in each.dims for each in (theory, runs))
+    if timed and (theory.alpha.values != runs.alpha.values).any():
+        raise InputError("theory and runs differ along alpha. Give both the same.")
     for given in (theory, runs):
         if given is not None and has(given, name):
             return theory, runs, given

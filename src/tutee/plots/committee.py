@@ -13,6 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from tutee._ensembles import has, replica_count
+from tutee._errors import InputError, brief
 from tutee._ranges import spread
 from tutee._settings import Array
 from tutee.committee.comparison import compare
@@ -37,7 +38,7 @@ Time = Literal["alpha", "tau"]
 Panel = Callable[..., Axes]
 
 _TIME_LABELS = {"alpha": r"$\alpha$ = examples / $N$", "tau": r"$\tau = \eta\alpha$"}
-_MOST_RUNS, _MOST_POINTS, _MOST_LABELS = 1000, 26, 9
+_MOST_RUNS, _MOST_POINTS, _MOST_LABELS, _MOST_ENTRIES = 1000, 26, 9, 256
 _ESCAPE_DIMS = ("sample", "replica", "quantile", "alpha")
 _DASHES = ("-", "--", "-.", ":")
 _SYMBOLS = {"student_output": "v", "student_bias": "b"}
@@ -55,6 +56,12 @@ _LOWEST_ERROR = 1e-15  # what lies below is rounding
 _either = partial(either, own=LONG_NAMES)
 
 
+def _times(result: xr.Dataset, time: Time) -> Array:
+    if time not in _TIME_LABELS:
+        raise InputError(f'time must be "alpha" or "tau", not {brief(time)}.')
+    return result[time].values
+
+
 def _limit_label(theory: xr.Dataset) -> str:
     label = theory.attrs.get("label", "theory, N → ∞")
     if "error_accuracy" not in theory or np.isnan(bound := theory.error_accuracy.item()):
@@ -69,7 +76,9 @@ def _limit_label(theory: xr.Dataset) -> str:
 def _through_escape(ax: Axes, quantiles: xr.DataArray, given: xr.Dataset, time: Time) -> Array:
     """Draw the median learning curve with its band, and return the median."""
     quantiles = quantiles.dropna("alpha", how="all").transpose("quantile", "alpha")
-    x, (low, median, high) = np.interp(quantiles.alpha, given.alpha, given[time]), quantiles.values
+    x = np.interp(quantiles.alpha, given.alpha, given[time], left=np.nan, right=np.nan)
+    within = ~np.isnan(x)  # the prediction of the escape may cover more time than the panel
+    x, (low, median, high) = x[within], quantiles.values[:, within]
     ax.plot(x, median, color=style.GREEN, label="median through the escape", zorder=3)
     ax.fill_between(
         x,
@@ -138,7 +147,7 @@ def error(
         'log'
     """
     theory, runs, given = _either(theory, runs, "error")
-    ax, x = style.axes_or_current(ax), given[time].values
+    ax, x = style.axes_or_current(ax), _times(given, time)
     found = compare(theory, runs)
     dot: dict[str, Any] = {"marker": "_", "markersize": 14} if len(x) == 1 else {}
     if theory is not None:
@@ -224,7 +233,7 @@ def correction(
         True
     """
     theory, runs, _ = _either(theory, runs, "error_shift")
-    ax, x, found = style.axes_or_current(ax), theory[time].values, compare(theory, runs)
+    ax, x, found = style.axes_or_current(ax), _times(theory, time), compare(theory, runs)
     rate = theory.tau.values[-1] / (theory.alpha.values[-1] or 1)
     divided = bool(rate > 0) and np.allclose(theory.tau, rate * theory.alpha, rtol=1e-9, atol=0)
     scale = 1 / rate if divided else 1.0
@@ -281,12 +290,12 @@ def overlaps(
         'student-student overlap'
     """
     (theory, runs, given), ax = _either(theory, runs, name), style.axes_or_current(ax)
-    x, found = given[time].values, compare(theory, runs, name).transpose("alpha", ...)
+    x, found = _times(given, time), compare(theory, runs, name).transpose("alpha", ...)
     shape = next(iter(found.values())).shape[1:]
     entries = [
         index for index in np.ndindex(shape) if not name.endswith("Q") or index[0] <= index[1]
     ]
-    for n, index in enumerate(entries[:256]):
+    for n, index in enumerate(entries[:_MOST_ENTRIES]):
         turn, place = divmod(n, len(style.COLOURS))
         colour, marker = style.COLOURS[place], style.MARKERS[(place + turn) % len(style.MARKERS)]
         at, label = (slice(None), *index), None
@@ -303,6 +312,8 @@ def overlaps(
     parts = [f"lines: {_limit_label(theory)}"] if theory is not None else []
     if runs is not None:
         parts.append("points: mean of runs")
+    if len(entries) > _MOST_ENTRIES:
+        parts.append(f"the first {_MOST_ENTRIES} of {len(entries)} entries")
     style.heading(ax, ("\n" if len("".join(parts)) > 56 else "; ").join(parts))
     ax.title.set_fontsize(8)
     ax.set_ylabel(LONG_NAMES[name])
@@ -334,7 +345,7 @@ def principal_direction(
         2
     """
     theory = _either(theory, None, "principal_direction")[0]
-    ax, x = style.axes_or_current(ax), theory[time].values
+    ax, x = style.axes_or_current(ax), _times(theory, time)
     direction = theory.principal_direction.where(theory.principal_variance > 0)
     for n, label in enumerate(theory.overlap.values):
         colour, dashes = style.COLOURS[n % len(style.COLOURS)], _DASHES[n % len(_DASHES)]
@@ -363,10 +374,7 @@ def escape_times(
         >>> escape_times(None, xr.DataArray([80.0, 95.0, 120.0]), ax=ax).get_ylabel()
         'share still on the plateau'
     """
-    ax, predicted = (
-        style.axes_or_current(ax),
-        optional(predicted, _ESCAPE_DIMS, "predicted"),
-    )
+    ax, predicted = style.axes_or_current(ax), optional(predicted, _ESCAPE_DIMS, "predicted")
     samples = {
         "predicted": (None if predicted is None else predicted.get("escape_time"), style.VERMILION),
         "simulated": (measured, style.BLUE),
