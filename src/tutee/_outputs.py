@@ -91,7 +91,7 @@ def _draw(result: store.Result) -> Figure:
 
 def _first(notes: list[str], count: int, where: str) -> list[str]:
     more = len(notes) - count
-    return notes[:count] + [f"{more} more are in {where}."] * (more > 0)
+    return [*notes[:count], f"{more} more are in {where}."] if more > 0 else notes
 
 
 def _print(

@@ -112,7 +112,7 @@ def reproduce(
     experiment = document.experiment()
     out = store.prepare(store.user_path(out or Path("results", name)))
     attrs = document.attrs(experiment.run.seed) | {"published": name}
-    attrs["command"] = f"tutee reproduce {name} --seed {attrs['seed']}" + " --full" * full
+    attrs["command"] = f"tutee reproduce {name} --seed {attrs['seed']}{' --full' if full else ''}"
     _outputs.deliver(out, store.Result(paper.compute(experiment, full), attrs), pdf=pdf)
 
 

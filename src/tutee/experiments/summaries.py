@@ -51,7 +51,7 @@ def tally(result: Result) -> str:
     if (points := result.groups.get("sweep")) is None:
         return ""
     counts = (f"{int((points.status == s).sum())} {s}" for s in ("ok", "diverged", "failed"))
-    reused = f" {result.reused} were already stored." * bool(result.reused)
+    reused = f" {result.reused} were already stored." if result.reused else ""
     return f"{points.status.size} points: {', '.join(counts)}.{reused}"
 
 
@@ -72,10 +72,13 @@ def warnings(result: Result) -> list[str]:
         for line in warned.splitlines():
             if line not in reason:
                 places["Warning", _form(line)].append((where, line))
-    return [
-        f"{kind} ({first}{f', and {len(others)} more like it' * bool(others)}): {text}"
-        for (kind, _), ((first, text), *others) in sorted(places.items(), key=lambda x: x[0][0])
-    ]
+    notes = []
+    for kind, form in sorted(places, key=lambda group: group[0]):  # by kind, then as they came
+        (where, text), *others = places[kind, form]
+        if others:
+            where += f", and {len(others)} more like it"
+        notes.append(f"{kind} ({where}): {text}")
+    return notes
 
 
 def _form(message: str) -> str:

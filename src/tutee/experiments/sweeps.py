@@ -165,7 +165,7 @@ def _ledger(
         point = points.get(index, {})
         notes = [note for part in point.values() for note in warnings_in(part["attrs"])]
         status = "failed" if index in reasons else _status(point)
-        reason = reasons.get(index, " ".join(notes) * (status != "ok"))
+        reason = "" if status == "ok" else reasons.get(index, " ".join(notes))
         rows.append((status, printable(reason), "\n".join(notes), keys.get(index, "")))
     about = {
         "status": '"ok", "diverged" or "failed"',

@@ -178,9 +178,8 @@ def curves(
         _warn_of_divergence(ax, runs)
     ax.set(xlabel="learning cycle", ylabel=_long_name(given, name).replace("F", "$F$"))
     ax.margins(x=0)
-    from_solution = (mean.isel(cycle=0) <= 1e-9 * mean.isel(cycle=-1)).all() and np.isfinite(
-        mean
-    ).all()
+    start, end = mean.isel(cycle=0), mean.isel(cycle=-1)
+    from_solution = (start <= 1e-9 * end).all() and np.isfinite(mean).all()
     if "accuracy" not in name and not from_solution:
         log_scale(ax, mean.values)
     _student_legend(ax, given.sizes["network"])
@@ -329,8 +328,9 @@ def best_size(found: Optimum | Result, *, ax: Axes | None = None) -> Axes:
         ax.axvspan(low, high, 0, _MARK_TOP, color=style.BLUE, alpha=0.18, linewidth=0, label=text)
     else:
         side = runs["look"].item()
-        ax.plot([], [], " ", label="no minimum" + f": look at {side} sizes" * bool(side))
-    ax.set_ylabel(f"{'test ' * tested}error $F$ after {runs.attrs['cycles']} cycles")
+        ax.plot([], [], " ", label=f"no minimum: look at {side} sizes" if side else "no minimum")
+    cycles = int(runs["cycles"] if "cycles" in runs else runs.attrs["cycles"])  # it may be swept
+    ax.set_ylabel(f"{'test error' if tested else 'error'} $F$ after {cycles} cycles")
     log_scale(ax, typical.values)
     style.caption(
         ax,
