@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -15,15 +14,17 @@ from matplotlib.typing import ColorType
 from numpy.polynomial import Polynomial
 
 from tutee._ensembles import has, mean_and_se, over_replicas, replica_count
-from tutee._errors import InputError, suggest
+from tutee._errors import InputError
 from tutee._padding import one_point
 from tutee._ranges import spread
-from tutee._settings import Arguments, Array
+from tutee._settings import Arguments
 from tutee.plasticity.measures.optimum import Optimum
 from tutee.plasticity.results import LONG_NAMES, OPTIMA
 from tutee.plasticity.training.recording import QUANTITIES
 from tutee.plots import style
 from tutee.plots.arguments import either
+from tutee.plots.means import band, log_scale, points, size_axis
+from tutee.plots.scaling import expansion, noise
 
 __all__ = [
     "best_size",
@@ -36,20 +37,11 @@ __all__ = [
     "sizes",
 ]
 
-Means: TypeAlias = Iterable[xr.DataArray]
-"""A mean over replicas, then its standard error."""
-
 Result: TypeAlias = xr.Dataset | xr.DataTree
 """What a verb returned, or one point of a sweep."""
 
-_MOST_LABELS, _MOST_POINTS = 12, 2000
+_MOST_LABELS = 12
 _MARK_TOP = 0.6  # of the axes: marks of an optimum leave room for the legend
-_QUANTITY_LABELS = {
-    "error": "$F$",
-    "gradient_norm_squared": r"$\|g\|^2$",
-    "hessian_trace": r"$\mathrm{Tr}\,H$",
-    "gradient_curvature": r"$\hat g^\top H \hat g$",
-}
 
 _CURVES = {
     "error": "How fast each student's error F falls, and where it settles. Lighter is larger.",
@@ -78,46 +70,11 @@ def _students(result: xr.Dataset) -> list[_Student]:
     ]
 
 
-def _finite(values: xr.DataArray) -> xr.DataArray:
-    return values.where(np.isfinite(values))
-
-
 def _long_name(result: xr.Dataset, name: str) -> str:
     """Return the name of a quantity, of which a reduced result holds only the moments."""
     if name in result:
         return result[name].long_name
     return QUANTITIES[name].long_name if name in QUANTITIES else LONG_NAMES.get(name, name)
-
-
-def band(ax: Axes, means: Means, colour: ColorType, label: str | None, dashes: str = "-") -> None:
-    """Draw the mean over replicas against the cycle, with its standard error."""
-    mean, error = (_finite(x.thin(cycle=-(-x.sizes["cycle"] // _MOST_POINTS))) for x in means)
-    marker = "o" if len(mean) < 4 else ""
-    ax.plot(mean.cycle, mean, dashes + marker, color=colour, linewidth=1.2, label=label)
-    ax.fill_between(mean.cycle, mean - error, mean + error, color=colour, alpha=0.25, linewidth=0)
-    ax.set_xlabel("learning cycle")
-
-
-def points(ax: Axes, means: Means, label: str | None, series: int = 0, **more: object) -> None:
-    """Draw the mean over replicas against the size, with its standard error."""
-    mean, error = (_finite(x.sortby("synapses")) for x in means)
-    options: Arguments = style.POINTS | {"marker": style.MARKERS[series], "markersize": 4.5} | more
-    ax.errorbar(
-        mean.synapses, mean, error.fillna(0), color=style.COLOURS[series], label=label, **options
-    )
-    _size_axis(ax)
-
-
-def log_scale(ax: Axes, values: Array) -> None:
-    """Make the y axis logarithmic, if the values have something to show on it."""
-    if (np.isfinite(values) & (values > 0)).any():
-        ax.set_yscale("log")
-        style.plain_ticks(ax.yaxis)
-
-
-def _size_axis(ax: Axes) -> None:
-    ax.set(xscale="log", xlabel="synapses $N$")
-    style.plain_ticks(ax.xaxis)
 
 
 def _student_legend(ax: Axes, count: int) -> None:
@@ -273,7 +230,7 @@ def sizes(
         cycles = f" after {runs.cycle.values[-1]} cycles" if runs is not None else " once settled"
         ax.set_ylabel("error $F$" + cycles)
         log_scale(ax, np.concatenate(shown))
-    _size_axis(ax)
+    size_axis(ax)
     style.legend(ax)
     style.caption(
         ax,
@@ -372,7 +329,7 @@ def compensation(theory: Result, *, ax: Axes | None = None) -> Axes:
         "How strongly each student should correct itself to hold its lowest error. Below the "
         "dotted line, the best correction is smaller than the fluctuation that it answers.",
     )
-    _size_axis(ax)
+    size_axis(ax)
     style.legend(ax)
     return ax
 
@@ -413,92 +370,6 @@ def diagnostic(runs: Result, name: str, *, ax: Axes | None = None) -> Axes:
     style.caption(ax, told)
     ax.margins(x=0)
     _student_legend(ax, runs.sizes["network"])
-    return ax
-
-
-def noise(
-    result: xr.Dataset, *, label: str = "noise", series: int = 0, ax: Axes | None = None
-) -> Axes:
-    """Draw the norm of a source of noise against the size.
-
-    Args:
-        result: the result of `plasticity.noise_scaling`.
-        label: the name of the source.
-        series: its number, if several are laid over each other. Series 0 brings the slopes of γ2
-            and γ3.
-        ax: where to draw; by default pyplot's current axes.
-
-    Returns:
-        The axes.
-
-    Examples:
-        >>> from tutee import plasticity
-        >>> model = plasticity.Model(
-        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
-        ... )
-        >>> found = plasticity.noise_scaling(model.replace(weight_decay=0.01), "decay", cycles=5)
-        >>> noise(found, label="decay", ax=Figure().subplots()).get_yscale()
-        'log'
-    """
-    ax, norms = style.axes_or_current(ax), result.noise_norm.sortby("synapses")
-    text = f"{label}: $p$ = {result.mean_exponent.item():z.2f}"
-    points(ax, mean_and_se(result, "noise_norm"), text, series, linestyle="-", linewidth=0.8)
-    if series == 0:
-        n, first = norms.synapses.values, norms[0].mean().item()
-        for power, dashes, term in (
-            (0, "--", r"$\gamma_2$: $p$ = 0"),
-            (0.5, ":", r"$\gamma_3$: $p$ = ½"),
-        ):
-            ax.plot(n, first * (n / n[0]) ** power, dashes, color=style.GREY, label=f"like {term}")
-    ax.set_ylabel(r"norm of the noise, $\|\epsilon\| \propto N^p$")
-    log_scale(ax, norms.values)
-    style.legend(ax)
-    return ax
-
-
-def expansion(result: xr.Dataset, quantity: str, *, ax: Axes | None = None) -> Axes:
-    """Draw how one quantity grows with the size: its medians and quartiles, and the heuristic.
-
-    Args:
-        result: the result of `plasticity.expansion_scaling`.
-        quantity: "error", "gradient_norm_squared", "hessian_trace" or "gradient_curvature".
-        ax: where to draw; by default pyplot's current axes.
-
-    Returns:
-        The axes.
-
-    Examples:
-        >>> from tutee import plasticity
-        >>> model = plasticity.Model(
-        ...     network="linear", teacher=[3, 2], students=[[3, 2], [6, 4]], rule={"gamma1": 0.1}
-        ... )
-        >>> found = plasticity.expansion_scaling(model, seed=1)
-        >>> expansion(found, "error", ax=Figure().subplots()).get_ylabel()
-        '$F$ over that of the base'
-    """
-    if quantity not in _QUANTITY_LABELS:
-        raise InputError(
-            f'There is no quantity "{quantity}". {suggest(quantity, _QUANTITY_LABELS)}'
-        )
-    ax, result = style.axes_or_current(ax), result.sel(quantity=quantity).sortby("synapses")
-    for series, cycle in enumerate(result.cycle.values):
-        low, middle, high = result.ratio.sel(cycle=cycle).quantile([0.25, 0.5, 0.75], "replica")
-        label = f"after {cycle} cycles" if cycle else "just after expansion"
-        options: Arguments = style.POINTS | {
-            "marker": style.MARKERS[series],
-            "linestyle": "-",
-            "linewidth": 0.8,
-        }
-        bars = [middle - low, high - middle]
-        ax.errorbar(
-            result.synapses, middle, bars, color=style.COLOURS[series], label=label, **options
-        )
-    ax.plot(result.synapses, result.heuristic, "--", color=style.BLACK, label="heuristic")
-    ylabel = f"{_QUANTITY_LABELS[quantity]} over that of the base"
-    ax.set_ylabel(ylabel)
-    log_scale(ax, result.ratio.values)
-    _size_axis(ax)
-    style.legend(ax, title="median and quartiles", title_fontsize=8)
     return ax
 
 

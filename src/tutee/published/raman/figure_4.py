@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from tutee._ensembles import over_replicas
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
-from tutee.plots import plasticity as plot
-from tutee.plots import style
+from tutee.plots import means, style
 from tutee.published.claims import Claim, Published, verdict
 from tutee.published.raman import common
 from tutee.published.raman.common import Estimate
@@ -121,7 +120,7 @@ def _draw_threshold(ax: Axes, groups: common.Results, network: str) -> None:
     ):
         runs = groups[name + suffix]
         ratio = (runs.difficulty / runs.threshold)[0].coarsen(cycle=10, boundary="trim")
-        plot.band(ax, over_replicas(ratio.reduce(np.mean)), colour, label)
+        means.band(ax, over_replicas(ratio.reduce(np.mean)), colour, label)
     ax.axhline(1, linestyle="--", linewidth=0.9, color=style.BLACK, label="threshold")
     ax.set(ylabel="$G/G^*$, mean of 10 cycles", ylim=(0, None))
     style.heading(ax, f"Difficulty, {network} network")

@@ -11,8 +11,8 @@ from tutee._ensembles import over_replicas
 from tutee._settings import Arguments
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
+from tutee.plots import means, style
 from tutee.plots import plasticity as plot
-from tutee.plots import style
 from tutee.published.claims import Claim, Published, verdict
 from tutee.published.raman import common
 
@@ -94,7 +94,7 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
     for series, (name, (gamma1, gamma3)) in enumerate(_PUBLISHED.items()):
         theory, colour = common.theory_of(groups, name), style.COLOURS[series]
         label = rf"$\gamma$ = ({gamma1}, 1, {gamma3})"
-        plot.points(ax, over_replicas(groups[name].final_error), label, series)
+        means.points(ax, over_replicas(groups[name].final_error), label, series)
         ax.plot(theory.synapses, theory.steady_error, color=colour, linewidth=1)
         height = 0.78 * theory.steady_error.min().item()
         if interval := plasticity.measure_optimum(groups[name], method="fit").interval:
@@ -111,7 +111,7 @@ def _draw_optima(ax: Axes, groups: common.Results) -> None:
     looks |= {label: look for label, (_, look) in _FORMULAE.items()}
     marks = [Line2D([], [], color=style.BLACK, label=key, **look) for key, look in looks.items()]
     ax.set_ylabel(f"error $F$ after {groups['simulation'].attrs['cycles']} cycles")
-    plot.log_scale(ax, groups["simulation"].final_error.values)
+    means.log_scale(ax, groups["simulation"].final_error.values)
     ax.set_ylim(bottom=ax.get_ylim()[0] / 2)  # room for the legend
     style.legend(ax, handles=marks, loc="lower left")
     style.heading(ax, "Published settings, with their best sizes $N^*$")

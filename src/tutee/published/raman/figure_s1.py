@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from tutee._ensembles import over_replicas
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
+from tutee.plots import means, style
 from tutee.plots import plasticity as plot
-from tutee.plots import style
 from tutee.published.claims import Claim, Published, verdict
 from tutee.published.raman import common
 from tutee.published.raman.common import Estimate
@@ -62,7 +62,7 @@ def _draw(groups: common.Results) -> Figure:
     figure, (*panels, shares) = style.panels(2, 2)
     for ax, (name, heading) in zip(panels, _PANELS.items(), strict=True):
         style.heading(plot.curves(None, groups[name], ax=ax), heading)
-    plot.points(shares, over_replicas(_cosines(groups)), "mean ± s.e. after 1000 cycles")
+    means.points(shares, over_replicas(_cosines(groups)), "mean ± s.e. after 1000 cycles")
     shares.set(ylabel=r"effective over nominal $\gamma_1$", ylim=(0, 0.5))
     style.heading(shares, r"Our setting: $\gamma$ = (0.1, 0.3, 0), online")
     style.legend(shares)

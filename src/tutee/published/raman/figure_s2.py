@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from tutee._ensembles import over_replicas
 from tutee.experiments.families import Groups
 from tutee.experiments.file import Experiment
+from tutee.plots import means, style
 from tutee.plots import plasticity as plot
-from tutee.plots import style
 from tutee.published.claims import Claim, Published, verdict
 from tutee.published.raman import common
 from tutee.published.raman.common import Estimate
@@ -85,13 +85,13 @@ def _judge(groups: common.Results) -> list[Claim]:
 def _draw_errors(ax: Axes, heading: str, variants: dict[str, xr.Dataset]) -> None:
     for colour, (label, runs) in zip(style.COLOURS, variants.items(), strict=False):
         main = _main(runs)
-        plot.band(
+        means.band(
             ax,
             over_replicas(main.test_error / runs.attrs["test_examples"]),
             colour,
             f"{label}, test",
         )
-        plot.band(
+        means.band(
             ax,
             over_replicas(main.error / runs.attrs["examples"]),
             colour,
@@ -99,7 +99,7 @@ def _draw_errors(ax: Axes, heading: str, variants: dict[str, xr.Dataset]) -> Non
             "--",
         )
     ax.set_ylabel("error per example")
-    plot.log_scale(ax, main.error.values)
+    means.log_scale(ax, main.error.values)
     ax.margins(x=0)
     style.heading(ax, f"{heading}, width {_MAIN[1]}")
     style.legend(ax, ncols=2)
@@ -114,7 +114,7 @@ def _draw(groups: common.Results) -> Figure:
     _draw_errors(remedies, "Noisy labels", {"none": groups["simulation"]} | chosen)
     effects.axhline(0, color=style.GREY, linewidth=0.6)
     for series, (name, (label, _)) in enumerate(_REGULARISERS.items()):
-        plot.points(
+        means.points(
             effects,
             over_replicas(_effect(groups, name)),
             label,
