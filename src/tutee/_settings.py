@@ -195,10 +195,8 @@ def with_key(table: Any, key: str, value: Any, path: str = "") -> Any:
     table = table.tolist() if isinstance(table, np.ndarray) else table
     listed = isinstance(table, list | tuple)
     if first.isdecimal() and path:
-        if listed:
-            entries = list(table)
-        else:
-            entries = [] if table is None else [table]
+        alone = [] if table is None else [table]
+        entries = list(table) if listed else alone
         if (place := int(first)) >= len(entries):
             raise InputError(
                 f'"{path}{key}" counts from 0, and {path[:-1]} has {len(entries)} entries.'
