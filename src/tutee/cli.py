@@ -168,6 +168,12 @@ def plot(
         ) from None
 
 
+def _collect_from_now_on() -> None:
+    """Let the collector run, but never on the objects that exist already."""
+    gc.freeze()
+    gc.enable()
+
+
 @contextmanager
 def _quick_start() -> Iterator[None]:
     """Spare a small run a quarter of its time, which is otherwise spent around the imports.
@@ -179,14 +185,13 @@ def _quick_start() -> Iterator[None]:
     hidden = [] if wanted or too_late else ["dask", "distributed"]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
-    later = threading.Timer(_UNCOLLECTED_SECONDS, gc.enable)
+    later = threading.Timer(_UNCOLLECTED_SECONDS, _collect_from_now_on)
     later.start()
     try:
         yield
     finally:
         later.cancel()
-        gc.freeze()  # nothing is worth collecting at exit
-        gc.enable()
+        _collect_from_now_on()  # nothing is worth collecting at exit
         for name in hidden:
             del sys.modules[name]
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from numba.core import event
 
-_DO_WHAT_IS_PICKLED = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
+_DO_WHAT_IS_PICKLED = "import gc, pickle, sys; gc.disable(); pickle.load(sys.stdin.buffer)()"
 
 
 class Rehearsal(event.Listener):
