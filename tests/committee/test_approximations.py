@@ -137,3 +137,23 @@ def test_the_quantiles_through_an_escape_divide_the_runs_as_they_should(options)
     chance = 4.5 * np.sqrt(levels * (1 - levels) / count)
     assert ((fewest - chance < levels) & (levels < most + chance)).all()
     assert found.sel(quantile=0.5)[-1] < 0.5 * found.sel(quantile=0.5)[1]
+
+
+@pytest.mark.parametrize("start", [{}, {"R": 0.003 * np.eye(2)}], ids=["symmetric", "tilted"])
+def test_a_curve_through_an_escape_goes_on_falling_below_what_is_followed(start):
+    model = committee.Model(
+        **{"Q": 0.2 * np.eye(2), "R": np.zeros((2, 2)), "learning_rate": 1} | start
+    )
+    curves = committee.predict_escape(model, n_inputs=1000, alpha=[500, 600]).error_quantile
+    near_solution = committee.critical_rate(model)
+    decay = np.interp(1, near_solution.rate, near_solution.decay)
+    assert curves.max() < 1e-14
+    np.testing.assert_allclose(np.log(curves[:, 0] / curves[:, 1]) / 100, decay, rtol=0.02)
+
+
+def test_a_curve_through_an_escape_rests_on_a_floor():
+    model = committee.Model(
+        Q=0.2 * np.eye(2), R=np.zeros((2, 2)), learning_rate=1, label_noise=1e-3
+    )
+    curves = committee.predict_escape(model, n_inputs=1000, alpha=[1e3, 1e9]).error_quantile
+    np.testing.assert_allclose(curves[:, 1], curves[:, 0], rtol=1e-3)

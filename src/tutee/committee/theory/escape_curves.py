@@ -25,6 +25,11 @@ def _errors(system: System, states: Array) -> Array:
     return errors.clip(_LEAST_ERROR)
 
 
+def _least_resolved(grown: Growth) -> float:
+    """Return an error that is still well clear of the noise in the averages."""
+    return 100 * max(grown.point.equations.system.moments.precision.tightest, _LEAST_ERROR)
+
+
 def _log_errors(grown: Growth, samples: Samples, stop: float, bar: Progress) -> tuple[Array, Array]:
     """Follow samples until `stop`, or to rest. Return the times of the steps, and ln ε_g there."""
     equations, step = escape.for_many(grown, len(samples.states)), escape.time_step(grown)
@@ -33,7 +38,7 @@ def _log_errors(grown: Growth, samples: Samples, stop: float, bar: Progress) -> 
         alpha, states = samples
         while True:
             yield (errors := _errors(equations.system, states))
-            if alpha > stop or errors.max() <= 100 * _LEAST_ERROR:
+            if alpha > stop or errors.max() <= _least_resolved(grown):
                 return
             moved, alpha = runge_kutta.advance(equations, alpha, states, step), alpha + step
             if not abs(moved - states).max() > escape.rest_threshold(grown, alpha):
@@ -43,6 +48,29 @@ def _log_errors(grown: Growth, samples: Samples, stop: float, bar: Progress) -> 
 
     logarithms = np.log(list(rows()))
     return samples.alpha + step * np.arange(len(logarithms)), logarithms
+
+
+def _beyond(grown: Growth, steps: Array, logarithms: Array, alpha: Array) -> Array:
+    """Return how far one sample's ln ε_g has fallen at times past the last step that resolves it.
+
+    An error that was still falling at over half the pace of its last decade goes on at that pace:
+    near the solution it falls exponentially. Any other has come to rest.
+    """
+    last = _last_resolved(grown, logarithms)
+    higher = np.flatnonzero(logarithms[:last] > logarithms[last] + np.log(10))
+    if not higher.size:
+        return np.zeros_like(alpha)
+    pace, earlier = (
+        (logarithms[n] - logarithms[last]) / (steps[last] - steps[n])
+        for n in (last - 1, higher[-1])
+    )
+    return (pace if pace > earlier / 2 else 0.0) * np.maximum(alpha - steps[last], 0)
+
+
+def _last_resolved(grown: Growth, logarithms: Array) -> int:
+    """Return the first step at which an error is too small to follow, or else the last of all."""
+    small = np.flatnonzero(logarithms <= np.log(_least_resolved(grown)))
+    return int(small[0]) if small.size else len(logarithms) - 1
 
 
 def _limit(grown: Growth, alpha: Array) -> Array:
@@ -58,16 +86,24 @@ def along_one_direction(
     start = escape.nudged(grown)
     own_time = escape.passage_times(grown, *start, level, bar).item()
     steps, logarithms = _log_errors(grown, start, own_time + alpha[-1] - times.min(), bar)
-    fall = np.interp(alpha[:, None] - times + own_time, steps, logarithms[:, 0] - logarithms[0, 0])
-    return _limit(grown, alpha)[:, None] * np.exp(fall)
+    curve, own_alpha = logarithms[:, 0], alpha[:, None] - times + own_time
+    change = np.interp(own_alpha, steps, curve - curve[0]) - _beyond(grown, steps, curve, own_alpha)
+    return _limit(grown, alpha)[:, None] * np.exp(change)
 
 
 def of_samples(grown: Growth, samples: Samples, alpha: Array, bar: Progress) -> Array:
     """Follow each sample. Steps are too long for the first fall, so the limit's shape is kept."""
     steps, logarithms = _log_errors(grown, samples, alpha[-1], bar)
-    logarithms = logarithms - np.log(_limit(grown, steps))[:, None]
-    relative = np.array([np.interp(alpha, steps, column) for column in logarithms.T]).T
-    return _limit(grown, np.minimum(alpha, steps[-1]))[:, None] * np.exp(relative)
+    limit_at_steps, limit = (np.log(_limit(grown, times)) for times in (steps, alpha))
+
+    def interpolated(curve: Array) -> Array:
+        last = _last_resolved(grown, curve)
+        within = limit + np.interp(alpha, steps, curve - limit_at_steps)
+        return np.where(
+            alpha <= steps[last], within, curve[last] - _beyond(grown, steps, curve, alpha)
+        )
+
+    return np.exp([interpolated(curve) for curve in logarithms.T]).T
 
 
 def quantiles(grown: Growth, curves: Array, n_inputs: int, alpha: Array, levels: Array) -> Array:
