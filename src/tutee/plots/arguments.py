@@ -3,6 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from tutee._ensembles import has
@@ -15,16 +16,22 @@ def either(theory: Any, runs: Any, name: str, own: Container[str]) -> tuple[Any,
     theory, runs = optional(theory, own, "theory"), optional(runs, own, "runs")
     if theory is not None and "diverged" in theory:
         raise InputError("The first argument is the theory. For a simulation alone, give None.")
-    for dim in ("alpha", "network"):
-        if theory is not None and runs is not None and theory.sizes.get(dim) != runs.sizes.get(dim):
-            raise InputError(f"theory and runs differ along {dim}. Give both the same.")
-    timed = all(each is not None and "alpha" in each.dims for each in (theory, runs))
-    if timed and (theory.alpha.values != runs.alpha.values).any():
-        raise InputError("theory and runs differ along alpha. Give both the same.")
+    if theory is not None and runs is not None:
+        _check_alike(theory, runs)
     for given in (theory, runs):
         if given is not None and has(given, name):
             return theory, runs, given
     raise InputError(f"This panel needs a prediction or a simulation that has {name}.")
+
+
+def _check_alike(theory: xr.Dataset, runs: xr.Dataset) -> None:
+    for dim in ("alpha", "network"):
+        if theory.sizes.get(dim) != runs.sizes.get(dim):
+            raise InputError(f"theory and runs differ along {dim}. Give both the same.")
+    if "alpha" in theory.dims and not np.allclose(
+        theory.alpha, runs.alpha, rtol=1e-9, atol=0, equal_nan=True
+    ):
+        raise InputError("theory and runs differ along alpha. Give both the same.")
 
 
 def optional(result: Any, own: Container[str], key: str) -> Any:
