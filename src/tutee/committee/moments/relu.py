@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from tutee._kernels import functions  # noqa: F401  # gives lanes their math.asin
 from tutee._kernels.compiler import helper, kernel
+from tutee._kernels.functions import inverse_root
 from tutee._kernels.lanes import LANES, as_lanes, splat, total
 from tutee._settings import Array
 from tutee.committee.moments.base import Precision, correlations
@@ -49,9 +49,9 @@ def _orthant(r: Array, nodes: Array, weights: Array) -> float:
             xy, xz, xw = t * r[x, y], t * r[x, z], t * r[x, w]
             yy, yz, yw = (1.0 - xy) * (1.0 + xy), t * r[y, z] - xy * xz, t * r[y, w] - xy * xw
             zz, ww = (1.0 - xz * xz) * yy - yz * yz, (1.0 - xw * xw) * yy - yw * yw
-            partial = ((t * r[z, w] - xz * xw) * yy - yz * yw) / math.sqrt(max(zz * ww, 1e-300))
-            chance = 0.25 + math.asin(partial) / (2 * math.pi)
-            integral += as_lanes(weights)[panel] * r[x, y] / math.sqrt(yy) * chance
+            partial = ((t * r[z, w] - xz * xw) * yy - yz * yw) * inverse_root(max(zz * ww, 1e-300))
+            chance = 0.25 + math.asin(partial) * (0.5 / math.pi)
+            integral += as_lanes(weights)[panel] * r[x, y] * inverse_root(yy) * chance
     return 1 / 16 + total(integral) / (2 * math.pi)
 
 

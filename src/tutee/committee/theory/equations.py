@@ -31,20 +31,17 @@ class Equations:
         self.constants = system.constants(stage.task)._replace(step=step or system.step)
 
     @cached_property
-    def _evaluate(self) -> Callable[[float, Array], Array]:
+    def packed(self) -> Callable[[float, Array], Array]:
+        """The function from η and one state to the terms as one vector; quicker than `at`."""
         return self.system.moments.evaluator(self.constants)
 
     def split(self, packed: Array) -> Terms:
         """Return the terms in a packed array."""
         return plain(split_terms)(packed, self.system.P, self.system.K)
 
-    def packed(self, alpha: float, state: Array) -> Array:
-        """Return the terms at one state as one vector, which is quicker than `at`."""
-        return self._evaluate(self.stage.rate(alpha), state)
-
     def at(self, alpha: float, state: Array) -> Terms:
         """Evaluate at one state."""
-        return self.split(self.packed(alpha, state))
+        return self.split(self.packed(self.stage.rate(alpha), state))
 
     def at_many(self, alpha: float, states: Array) -> Terms:
         """Evaluate at each row of `states`; the terms end in an axis for the rows."""

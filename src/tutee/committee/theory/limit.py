@@ -96,7 +96,7 @@ class _Follower:
         self, system: System, stage: Stage, tied: Ties, push: Array | float | None
     ) -> None:
         self.equations, self.stage, self._push = Equations(system, stage), stage, push
-        self.tied = tied
+        self.tied, self._steady_rate = tied, stage.first_rate if stage.steady else None
         self._free = system.twins is None and np.array_equal(tied.kept, np.arange(system.P))
         self.precision = precision = system.moments.precision
         # An adaptive β magnifies the rounding in a small error, which no step could resolve.
@@ -111,7 +111,8 @@ class _Follower:
 
     def _drift(self, alpha: float, state: Array) -> Array:
         """Return the drift of the free entries, and note the error."""
-        terms = self.equations.packed(alpha, state if self._free else self.tied.expand(state))
+        whole = state if self._free else self.tied.expand(state)
+        terms = self.equations.packed(self._steady_rate or self.stage.rate(alpha), whole)
         self.error, drift = terms[self._error_place], terms[self._drift_places]
         return drift if self._push is None else drift + self._push
 

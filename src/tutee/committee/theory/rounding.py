@@ -7,6 +7,7 @@ time under a push of the size of rounding, to see whether that shows.
 """
 
 from collections import deque
+from operator import sub
 
 import numpy as np
 
@@ -36,24 +37,29 @@ class RoundingWatch:
 
     def see(self, step: limit.Step) -> None:
         """Note the first time that two free entries, or one and zero, are too close to tell."""
-        stage = self._system.timeline.stage_index(step.stop)
-        if self._branch is None and step.stop >= self._settled[stage]:
-            moving = step.end != 0  # an exact zero is safe
-            sizes = np.sort(abs(step.end[moving & self._system.layout.typical[step.tied.kept]]))
-            gaps = sizes.copy()
-            gaps[1:] -= sizes[:-1]  # np.diff would take a tenth of a small model's whole time
-            if self._too_close(gaps / sizes[-1:]):
-                direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
-                push = self._rounding * sizes[-1] * direction
+        if self._branch is None:
+            entries = step.end[self._system.layout.typical[step.tied.kept]]
+            if self._too_close(entries) and self._has_settled(step.stop):
+                direction = np.random.default_rng(0).standard_normal(len(step.end))
+                push = self._rounding * abs(entries).max() * direction * (step.end != 0)
                 self._branch = limit.Branch(step.start, step.tied, step.begin, push)
         if self._branch is not None:
             self._since[step.stop] = step.end
 
-    def _too_close(self, gaps: Array) -> bool:
-        """Among thousands of entries a few are close by chance; a near symmetry pairs up many."""
+    def _has_settled(self, alpha: float) -> bool:
+        return alpha >= self._settled[self._system.timeline.stage_index(alpha)]
+
+    def _too_close(self, entries: Array) -> bool:
+        """Among thousands of entries a few are close by chance; a near symmetry pairs up many.
+
+        An exact zero is safe.
+        """
+        if np.count_nonzero(entries) <= _FEW_ENTRIES:  # NumPy would slow a small model by a tenth
+            few = [0.0, *sorted(map(abs, filter(None, entries.tolist())))]
+            return min(map(sub, few[1:], few), default=np.inf) < _CLOSE * self._rounding * few[-1]
+        sizes = np.sort(abs(entries[entries != 0]))
+        gaps = np.diff(sizes, prepend=0) / sizes[-1]
         close = int(np.count_nonzero(gaps < _CLOSE * self._rounding))
-        if len(gaps) <= _FEW_ENTRIES:
-            return close > 0
         by_chance = int(np.count_nonzero(gaps < 100 * _CLOSE * self._rounding)) / 100
         return close > 3 * by_chance + self._system.K / 2
 
