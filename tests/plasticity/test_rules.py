@@ -1,6 +1,7 @@
 """Learning by perturbation, users' own updates, and sweeps over their functions."""
 
 import pickle
+import sys
 from types import ModuleType
 
 import cloudpickle
@@ -12,8 +13,8 @@ from command_line import parse
 
 import tutee
 from tutee import InputError, plasticity
+from tutee._fingerprints import code_digest
 from tutee.plasticity import SGD, Model, OwnModel, Perturbation, Rule, final_weights, simulate
-from tutee.plasticity.fingerprints import code_digest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tutee.TuteeWarning")
 
@@ -228,3 +229,20 @@ def test_an_own_model_is_swept_from_given_pytrees():
     for other in (model, LINEAR):
         with pytest.raises(InputError, match="initial_weights"):
             sweep(other, {"w": "none"})
+
+
+@pytest.mark.parametrize(
+    "body", ["import lab; return lab.rate", "from lab import rate; return rate"]
+)
+def test_a_functions_digest_covers_what_its_body_imports(body, tmp_path, monkeypatch):
+    (tmp_path / "lab.py").write_text("rate = 0.1")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {}
+    exec(f"def f():\n if False is True: import absent_module\n {body}", names)
+    try:
+        before = code_digest(names["f"])
+        assert names["f"]() == 0.1 and code_digest(names["f"]) == before
+        sys.modules["lab"].rate = 0.2
+        assert code_digest(names["f"]) != before
+    finally:
+        sys.modules.pop("lab", None)

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import PlainValidator, field_serializer, model_validator
 
 from tutee._errors import InputError
+from tutee._fingerprints import code_digest
 from tutee._settings import Array, Settings, constructor
 from tutee.committee.parts import tables
 from tutee.committee.parts.formulas import Formula
@@ -232,4 +233,5 @@ class Loss(Settings):
 
     @field_serializer("signal", when_used="json")
     def _describe(self, source: Source) -> str | None:
-        return _describe(source, self._digest)
+        """A signal is called at any x and y, so a table alone does not tell it from another."""
+        return _describe(source, f"{self._digest}, code {code_digest(source)}")

@@ -77,7 +77,8 @@ from variables that are compared."""
 
 def key_of(experiment: Experiment) -> str:
     """Return a name for everything that the numbers depend on: settings, data and numerics."""
-    model, run = _changes(experiment.model), _changes(experiment.run)
+    describe = _with_kind if is_variant(experiment.model) else _changes
+    model, run = describe(experiment.model), _changes(experiment.run)
     run.pop("threads", None)
     text = json.dumps([NUMERICS_VERSION, experiment.family, model, run], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

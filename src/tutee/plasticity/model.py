@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from tutee._errors import InputError, brief
+from tutee._fingerprints import signed_name
 from tutee._labels import EXAMPLES, TEST_ROWS, Axes
 from tutee._settings import (
     Arguments,
@@ -33,7 +34,6 @@ from tutee._settings import (
     constructor,
 )
 from tutee.plasticity.checks import check_parts, check_solution, check_task
-from tutee.plasticity.fingerprints import signed_name
 from tutee.plasticity.networks.base import Architecture, Network, NetworkOptions
 from tutee.plasticity.networks.catalogue import BUILT_IN, NetworkName, built_in
 from tutee.plasticity.networks.examples import Examples, Inputs

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, model_validator
 
 from tutee._errors import InputError
+from tutee._fingerprints import signed_name
 from tutee._settings import Arguments, Count, Whole, arguments_of, constructor
 from tutee.plasticity.checks import check_parts
-from tutee.plasticity.fingerprints import signed_name
 from tutee.plasticity.model import Model
 from tutee.plasticity.networks.base import AS_GIVEN, Architecture, Network, NetworkOptions
 from tutee.plasticity.networks.examples import Examples, check_outputs

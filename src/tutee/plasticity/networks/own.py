@@ -16,8 +16,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from tutee._errors import InputError
+from tutee._fingerprints import code_digest
 from tutee._settings import Array
-from tutee.plasticity.fingerprints import code_digest
 from tutee.plasticity.networks.autodiff import (
     AutomaticLandscape,
     Derivatives,

@@ -1,11 +1,13 @@
 """Digests of users' functions, so that a sweep never takes one function's points for another's."""
 
+import dis
 import hashlib
 import pickle
 import secrets
 import site
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 
@@ -65,7 +67,8 @@ def _contents(value: object, names: frozenset[str]) -> list[object] | None:
         if code.co_filename.startswith(_INSTALLED):
             return [value.__module__, value.__qualname__, *cells]
         used = [scope[name] for name in sorted(names) if name in scope]
-        return [code, value.__defaults__, value.__kwdefaults__, *cells, *used]
+        imported = [module for module in _imported(code, scope) if not _is_installed(module)]
+        return [code, value.__defaults__, value.__kwdefaults__, *cells, *used, *imported]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, ModuleType):
@@ -118,6 +121,18 @@ def _names(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)
+
+
+def _imported(code: CodeType, scope: dict[str, object]) -> Iterator[ModuleType]:
+    """Import what a function's body does, so that the digest is the same before any call."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(Exception):  # the function meets it too, if it comes that far
+                yield __import__(step.argval, scope, None, wanted.argval, level.argval)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _imported(constant, scope)
 
 
 def _is_filled(cell: CellType) -> bool:
