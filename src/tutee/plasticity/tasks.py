@@ -205,9 +205,9 @@ class Problem:
     def starts_at_rest(self) -> bool:
         """Whether the first gradient is zero but for rounding, which ĝ would make a whole step."""
         parts, source = self.parts, self.parts.source
-        exact = source.teacher is not None or self.task.batch is None
-        disturbed = parts.dropout.active or source.label_noise > 0
-        return self.solved and parts.three_term is not None and exact and not disturbed
+        # Least squares fits the whole set with any noise in its labels. A teacher fits no noise.
+        exact = self.task.batch is None if source.teacher is None else not source.label_noise
+        return self.solved and parts.three_term is not None and exact and not parts.dropout.active
 
     def view(self, examples: Examples) -> Examples:
         """Return the task's examples as this student receives them."""

@@ -16,6 +16,7 @@ from tutee.plasticity.analysis.user_networks import Fed
 from tutee.plasticity.networks.base import NetworkOptions
 from tutee.plasticity.networks.catalogue import BUILT_IN, NetworkName, built_in
 from tutee.plasticity.networks.losses import Loss, LossName
+from tutee.plasticity.networks.matrices import MatrixNetwork
 from tutee.plasticity.networks.vectors import join
 
 
@@ -27,6 +28,7 @@ def outputs(
     layer: int = -1,
     loss: LossName | Loss = "square",
     first_bias: bool = False,
+    readout: ArrayLike | None = None,
 ) -> Array:
     """Return the activity of one layer for some inputs: by default, the network's outputs.
 
@@ -39,6 +41,8 @@ def outputs(
         layer: the layer of weights whose units are wanted. 0 is the first hidden layer.
         loss: that of the model. With "cross_entropy" the last layer gives the softmax.
         first_bias: whether the first layer has a bias column too.
+        readout: D, from `draw_task`. A linear student with lifted outputs needs it under
+            ``lift_error = "projected"``: what is scored is DᵀWu, and the weights alone give Wu.
 
     Returns:
         An array (example, unit).
@@ -53,12 +57,19 @@ def outputs(
     if isinstance(weights, xr.DataArray) and "synapse" in weights.dims and network in BUILT_IN:
         weights = _matrices(weights, network, first_bias)
     given = checked(
-        Fed, weights=weights, inputs=inputs, network=network, loss=loss, first_bias=first_bias
+        Fed,
+        weights=weights,
+        inputs=inputs,
+        network=network,
+        loss=loss,
+        first_bias=first_bias,
+        readout=readout,
     )
-    chosen, count = given.checked_network(), len(given.weights)
+    chosen, count = given.read_out(), len(given.weights)
     whole = isinstance(layer, numbers.Integral) and not isinstance(layer, bool)
     if not whole or not -count <= layer < count:
         raise InputError(f"layer must be from {-count} to {count - 1}, not {brief(layer)}.")
+    assert isinstance(chosen, MatrixNetwork)
     *hidden, last = chosen.forward(join(given.weights), given.inputs).outputs
     return [*hidden, chosen.options.loss.response(last)][layer]
 

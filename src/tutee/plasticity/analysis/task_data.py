@@ -23,7 +23,7 @@ class TaskData(NamedTuple):
     teacher: Pytree
     """The teacher's weights, at its own size."""
     readout: Array | None
-    """D under the projected error, for `diagnose`; None if the outputs are not lifted."""
+    """D under the projected error, for `diagnose` and `outputs`; None if no output is lifted."""
 
     def __repr__(self) -> str:
         return as_call("TaskData", {k: v for k, v in self._asdict().items() if v is not None})

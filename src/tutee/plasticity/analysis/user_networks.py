@@ -43,6 +43,7 @@ class Fed(Settings):
     first_bias: bool = False
     loss: LossField = "square"
     frozen: Frozen = ()
+    readout: Matrix | None = None
 
     @cached_property
     def architecture(self) -> MatrixArchitecture:
@@ -69,26 +70,30 @@ class Fed(Settings):
         check_frozen(network)
         return network
 
+    def read_out(self) -> Network:
+        """Return the network, with its outputs projected if there is a `readout`."""
+        network = self.checked_network()
+        if (D := self.readout) is None:
+            return network
+        fits = self.architecture.lifts_task and len(D) == network.ends.outputs
+        if not fits or not np.allclose(D.T @ D, np.eye(D.shape[1])):
+            raise InputError(
+                "readout must have orthonormal columns, and a row for each output of a "
+                "linear network."
+            )
+        return network.with_readout(D)
+
 
 class Point(Fed):
     """The same with targets."""
 
     targets: Targets
-    readout: Matrix | None = None
 
     def landscape(self) -> Landscape:
         """Return the error around this point, or refuse shapes that do not fit together."""
         check_examples(self.inputs, self.targets)
-        network: Network = self.checked_network()
-        outputs = network.ends.outputs
-        if (D := self.readout) is not None:
-            fits = self.architecture.lifts_task and len(D) == outputs
-            if not fits or not np.allclose(D.T @ D, np.eye(D.shape[1])):
-                raise InputError(
-                    "readout must have orthonormal columns, and a row for each output of a "
-                    "linear network."
-                )
-            network, outputs = network.with_readout(D), D.shape[1]
+        network = self.read_out()
+        outputs = network.ends.outputs if self.readout is None else self.readout.shape[1]
         targets = _as_scored(self.targets, network.options.loss, outputs)
         if targets.shape[1] != outputs:
             raise InputError(

@@ -237,7 +237,10 @@ class _Beginnings:
         if not parts.pretraining or told or question.initial_weights is not None:
             return True
         shape, rule = parts.base or parts.students[index], three_term(parts.rule)
-        steady = Student(task, Dynamics.of(rule, math.prod(shape)), task.scored(shape)).steady
+        earlier = task.pretraining
+        if earlier is not task and len(earlier.h) < parts.source.ends.inputs:
+            return False  # the task's modes reach into directions that were never trained
+        steady = Student(earlier, Dynamics.of(rule, math.prod(shape)), task.scored(shape)).steady
         return steady is None or not out_of_range(steady, rule.memory)
 
     def is_foreign(self, task: LinearTask, index: int) -> bool:

@@ -4,7 +4,7 @@ Random starts are sampled, always with the same numbers, and their means are the
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -88,6 +88,15 @@ class LinearTask:
     def h(self) -> Array:
         source = self.parts.source
         return self.own.h if self.own else gaussian_curvatures(source.n_fitted, source.ends.inputs)
+
+    @cached_property
+    def pretraining(self) -> "LinearTask":
+        """The task whose inputs serve in pre-training: this one, unless that has the full set."""
+        source = self.parts.source
+        if not source.training_examples or source.pretraining_mode != "fixed":
+            return self
+        full = replace(source, mode="fixed", training_examples=None)
+        return LinearTask(replace(self.parts, source=full), self.seed)
 
     @property
     def floor(self) -> float:
@@ -187,14 +196,20 @@ class LinearTask:
         """Return the weights after learning from an unrelated teacher, and their expected squares.
 
         They are the teacher's, plus what descent has kept of the first distance, plus noise.
+        Another set's modes lie at random to the task's, each of which then gets their mean.
         """
         count, outputs, _ = first.shape
         start = np.mean((first - teacher) ** 2, axis=1)
         dynamics = Dynamics.of(three_term(self.parts.rule), math.prod(shape))
-        modes, cycles = Modes.of(self.h, outputs), np.array([self.parts.pretraining])
-        after = follow(dynamics, modes, start, np.full(count, 1 / count), cycles)
+        h, cycles = self.pretraining.h, np.array([self.parts.pretraining])
+        if mixed := self.pretraining is not self:
+            start = start.mean(axis=1, keepdims=True).repeat(len(h), axis=1)
+        after = follow(dynamics, Modes.of(h, outputs), start, np.full(count, 1 / count), cycles)
         kept = after.kept if np.isfinite(after.mean).all() else np.full_like(start, np.nan)
-        noise = np.maximum(after.q - kept**2 * start, 0)
+        q = after.q
+        if mixed:
+            kept, q, start = (x.mean(axis=1, keepdims=True) for x in (kept, q, start))
+        noise = np.maximum(q - kept**2 * start, 0)
         parts = kept[:, None] * first, (1 - kept[:, None]) * teacher
         scatter = np.sqrt(noise)[:, None] * generator.standard_normal(first.shape)
         expected = sum(np.sum(part**2, axis=1) for part in parts) + outputs * noise
