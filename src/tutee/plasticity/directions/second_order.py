@@ -7,6 +7,7 @@ import numpy as np
 import scipy  # its optimize is slow to import, and so loads on first use
 
 from tutee._display import as_call
+from tutee._errors import InputError
 from tutee._settings import Array
 from tutee.plasticity.networks.vectors import unit
 
@@ -120,4 +121,8 @@ def _iterate(product: Callable[[Array], Array], gradient: Array, step: float) ->
             extend(residual)
         if not certain:
             extend(drift)
-    raise ArithmeticError(f"The second-order direction did not converge in {_ROUNDS} rounds.")
+    raise InputError(
+        f"The second-order direction was not found in {_ROUNDS} rounds: the curvatures of the "
+        "error differ too widely. Standardise the inputs, take a shorter step, or do without "
+        "that direction."
+    )
