@@ -12,6 +12,7 @@ from unit_cases import START, with_new_option
 from tutee import InputError, committee
 from tutee._results import warnings_in
 from tutee.committee import coverage
+from tutee.committee.moments import ramps
 from tutee.committee.parts.bands import Spread
 from tutee.committee.parts.covariance import Dense, Diagonal, OfRows
 
@@ -403,3 +404,11 @@ def test_verbs_refuse_what_a_covariance_rules_out():
     }.items():
         with pytest.raises(InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("rho", [1, 1 - 2**-53, 1 - 2**-50])
+@pytest.mark.parametrize("margin", [0, 0.3, -1.1])
+def test_ramps_of_fields_that_only_rounding_parts_are_those_of_one_field(rho, margin):
+    margins, rho = np.full((1, 2), float(margin)), np.array([[[1, rho], [rho, 1]]], float)
+    found = ramps.averages(margins, rho, np.eye(2, dtype=bool), [(0, 0)])[0, 0]
+    assert np.ptp(found) < 1e-14

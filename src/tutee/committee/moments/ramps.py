@@ -16,14 +16,27 @@ from tutee.committee.moments.hermite import density, polynomials
 _NARROWEST = 1e-8  # √(1 − ρ²), which rounding cannot tell from 0
 
 
-def both_below(s: Array, t: Array, rho: Array) -> Array:
+def _width(rho: Array, least: float) -> Array:
+    return np.maximum(np.sqrt((1 - rho) * (1 + rho)), least)
+
+
+def _beyond(s: Array, t: Array, rho: Array, width: Array) -> Array:
+    """Return (t − ρs)/√(1 − ρ²): y's margin, in its own deviations, where x is on its kink.
+
+    Near |ρ| = 1 the terms of K_00 cancel only if 1 − |ρ| is exact, and agrees with the width.
+    """
+    along = np.where(rho < 0, -s, s)
+    return (t - along) / width + along * width / (1 + abs(rho))
+
+
+def both_below(s: Array, t: Array, rho: Array, narrowest: float = 1e-100) -> Array:
     """Return the chance that x < s and y < t, by Owen's T function."""
+    width = _width(rho, narrowest)
     if not (s.any() or t.any()):
-        return np.arccos(-rho) / (2 * math.pi)
-    width = np.maximum(np.sqrt((1 - rho) * (1 + rho)), _NARROWEST)
+        return np.arctan2(width, -rho) / (2 * math.pi)
     s, t = np.where(s == 0, 1e-100, s), np.where(t == 0, 1e-100, t)
-    owen = special.owens_t(s, (t - rho * s) / (s * width))
-    owen += special.owens_t(t, (s - rho * t) / (t * width))
+    owen = special.owens_t(s, _beyond(s, t, rho, width) / s)
+    owen += special.owens_t(t, _beyond(t, s, rho, width) / t)
     return (special.ndtr(s) + special.ndtr(t) - ((s < 0) != (t < 0))) / 2 - owen
 
 
@@ -39,10 +52,10 @@ def averages(
     For p, q ≥ 2, K_pq is a derivative of the joint density, which has its own recurrence.
     """
     s, t = margins[..., None], margins[:, None]
-    width = np.maximum(np.sqrt((1 - rho) * (1 + rho)), _NARROWEST)
-    beyond = (t - rho * s) / width  # y's margin, in its own deviations, where x is on its kink
+    width = _width(rho, _NARROWEST)
+    beyond = _beyond(s, t, rho, width)
     known = {
-        (1, 1): both_below(s, t, rho),
+        (1, 1): both_below(s, t, rho, _NARROWEST),
         (2, 1): density(s) * special.ndtr(beyond),
         (2, 2): density(s) * density(beyond) / width,
     }
