@@ -16,8 +16,9 @@ from tutee._settings import Array, Flags
 from tutee.committee.arguments import EngineName, SimulateRequest
 from tutee.committee.banded_system import BandedSystem
 from tutee.committee.coverage import theory_system
+from tutee.committee.engines.choice import ENGINES
+from tutee.committee.engines.plan import Plan
 from tutee.committee.parts.inputs import CorrelatedInputs
-from tutee.committee.parts.step import CONSTANT
 from tutee.committee.simulation import CommitteeSimulation
 from tutee.committee.system import System
 from tutee.committee.theory import costs, limit
@@ -148,8 +149,8 @@ def _affordable(finite: FiniteSize, stop: float) -> tuple[EngineName, int, float
     """Return the engine, the replicas and the last time of an ensemble as dear as the theory."""
     system, N, budget = finite.system, finite.n_inputs, finite.seconds
     exact = costs.example_seconds(system, N) * N  # for one replica and one unit of alpha
-    plain = system.step.adaptive == CONSTANT and system.inputs.covariance is None
-    if system.moments.compiled and plain and system.D <= N:
+    plan = Plan(system, np.array([stop]), N, _USUAL_REPLICAS, _SEED)
+    if system.moments.compiled and not ENGINES["diffusion"].obstacles(plan):
         approximate = costs.diffusion_seconds(system, _USUAL_REPLICAS)
         if approximate < _USUAL_REPLICAS * exact:
             return "diffusion", _USUAL_REPLICAS, min(stop, budget / approximate)

@@ -18,6 +18,8 @@ from tutee.committee.theory.sources import starting_covariance
 
 SMALLEST_RESOLVED_ERROR = 1e-9
 """Below it, rounding in the state spoils the ratio of the error's shift to the error."""
+LARGEST_VARIANCE = 1e13
+"""Of an entry of S. Beyond it the corrections are no longer followed."""
 
 
 class Correction(NamedTuple):

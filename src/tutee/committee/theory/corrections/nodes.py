@@ -15,14 +15,19 @@ from scipy.linalg import lapack
 
 from tutee._settings import Array
 from tutee.committee.parts.drift import Terms
-from tutee.committee.theory.corrections.base import Correction, Fluctuation, Follower, Span
+from tutee.committee.theory.corrections.base import (
+    LARGEST_VARIANCE,
+    Correction,
+    Fluctuation,
+    Follower,
+    Span,
+)
 from tutee.committee.theory.corrections.grid import Grid, node_times, spans_through
 from tutee.committee.theory.limit import Breakdown
 from tutee.committee.theory.sources import sources
 
 _STEP = 0.55  # in units of the fastest relaxation time; S relaxes twice as fast
 _GROWTH = 1.6  # of S, between two evaluations of (S:∂²)f
-_LARGEST_VARIANCE = 1e13
 _MOST_DIRECTIONS, _PROBES = 64, 32
 _INSIDE = 1e-6  # of an interval: at its ends the drift may have a kink
 
@@ -164,7 +169,7 @@ class NodeFollower(Follower):
             for first, last in pairwise(steps(left, right)):
                 self.pulse()
                 S = self.symmetric(_runge_kutta(slope, first, S, last - first))
-                if not (size := S.diagonal().max()) < _LARGEST_VARIANCE:
+                if not (size := S.diagonal().max()) < LARGEST_VARIANCE:
                     return spreads
                 clear_of_node = right - last > 0.3 * (last - max(spreads))
                 if last == right or (size > _GROWTH * last_size and clear_of_node):

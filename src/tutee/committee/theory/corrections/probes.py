@@ -25,7 +25,13 @@ from tutee.committee.parts.layout import Point
 from tutee.committee.parts.schedule import Stage
 from tutee.committee.parts.step import Products, set_learning
 from tutee.committee.theory.corrections.adjoint import Costate, Linearised, kick_variance
-from tutee.committee.theory.corrections.base import Correction, Fluctuation, Follower, Span
+from tutee.committee.theory.corrections.base import (
+    LARGEST_VARIANCE,
+    Correction,
+    Fluctuation,
+    Follower,
+    Span,
+)
 from tutee.committee.theory.corrections.grid import node_times, spans_through
 from tutee.committee.theory.limit import Breakdown
 from tutee.committee.theory.runge_kutta import natural_step
@@ -36,7 +42,6 @@ SCOPE = Scope(*scopes.ONLINE.entries - {"ordering", "spherical"})
 PROBES = 24
 _EXAMPLES = 16  # in the noise of one probe and one step; even
 _STRETCH = 1e-3
-_LARGEST_VARIANCE = 1e13
 
 
 @kernel
@@ -218,7 +223,7 @@ class ProbeFollower(Follower):
             for first, last in pairwise(self._grid(self.stage, list(interval))):
                 self.pulse()
                 self._advance(first, last, now)
-            if not abs(now.spread).max() ** 2 < _LARGEST_VARIANCE:
+            if not abs(now.spread).max() ** 2 < LARGEST_VARIANCE:
                 break
             found.append(self._correction(interval[1], now, unknown))
         times = times[: len(found)]
