@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from pydantic import (
@@ -192,6 +193,15 @@ def with_key(table: Any, key: str, value: Any, path: str = "") -> Any:
     `path` is the part of the whole key that led here, with its last dot.
     """
     first, _, rest = key.partition(".")
+    if isinstance(table, xr.DataArray | pd.DataFrame | pd.Series):
+        changed = with_key(table.to_numpy(), key, value, path)
+        try:
+            return xr.DataArray(table).copy(data=changed)
+        except ValueError:
+            raise InputError(
+                f'"{path}{key}" = {brief(value)} does not fit the labels of {path[:-1]}, whose '
+                f"shape is {table.shape}. Keep that shape."
+            ) from None
     table = table.tolist() if isinstance(table, np.ndarray) else table
     listed = isinstance(table, list | tuple)
     if first.isdecimal() and path:

@@ -76,11 +76,13 @@ def run(
 
     file, out = store.user_path(file), store.user_path(out or Path("results", file.stem))
     with within(f"{file}:"):
-        result = runs.run(read(file).overridden(seed=seed, threads=threads), out, scheduler)
+        document = read(file).overridden(seed=seed, threads=threads)
+        if (swept := "seed" in document.sweep) and seed is not None:
+            print("Warning: --seed has no effect, as [sweep] lists the seeds.", file=sys.stderr)
+        result = runs.run(document, out, scheduler)
     name = printable(file.name.encode(errors="replace").decode())
-    result.attrs["command"] = shlex.join(
-        ["tutee", "run", name, "--seed", str(result.attrs["seed"])]
-    )
+    options = [] if swept else ["--seed", str(result.attrs["seed"])]
+    result.attrs["command"] = shlex.join(["tutee", "run", name, *options])
     _outputs.deliver(out, result, pdf=pdf)
     if summaries.troubled_points(result):
         raise typer.Exit(3)

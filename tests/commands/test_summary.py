@@ -127,3 +127,14 @@ def test_a_sweeps_figure_leads_with_the_test_error():
     lengths = [np.ptp(segment[:, 1]) / 2 for segment in bars.get_segments()]
     np.testing.assert_allclose(lengths, errors.std("replica", ddof=1) / 3**0.5)
     assert figure.caption.startswith("(a) The final test error against label_noise")
+
+
+def test_thinning_keeps_the_last_time_of_each_point():
+    curves = np.ones((2, 30_000))
+    curves[0, 1001:] = np.nan
+    dims = ("point", "alpha")
+    group = xr.Dataset({"error_mean": (dims, curves), "error_se": (dims, curves / 10)})
+    group = group.assign_coords(alpha=np.arange(30_000))
+    table = pd.read_csv(io.BytesIO(summary_csv({"simulation": group})))
+    assert table.groupby("point").alpha.max().tolist() == [1000, 29_999]
+    assert len(table) <= 20_000 and (table.standard_error == 0.1).all()

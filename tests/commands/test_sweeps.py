@@ -350,3 +350,27 @@ def test_a_search_in_which_all_sizes_diverge_is_not_ok():
     run = {"cycles": 60, "replicas": 0, "find_best_size": True, "engine": "numpy", "seed": 1}
     ledger = tutee.sweep(model, {"rule.learning_rate": [1e6]}, **run)["sweep"]
     assert ledger.status.item() == "diverged"
+
+
+def test_losses_that_differ_only_far_out_are_told_apart():
+    def clipped(bound):
+        return committee.Loss(lambda x, y: min(y - x, bound)).model_dump(mode="json")
+
+    assert clipped(50) == clipped(50) != clipped(100)
+
+
+def test_a_numbered_key_keeps_the_labels_of_an_array():
+    Q = xr.DataArray([[0.2, 0], [0, 0.1]], {"student": ["a", "b"], "student_2": ["a", "b"]})
+    R = xr.DataArray([[0], [0.1]], {"student": ["b", "a"], "teacher": ["t"]})
+    model = committee.Model(Q=Q, R=R, learning_rate=1)
+    changed = model.replace({"Q.0.0": 0.3})
+    assert changed.Q.tolist() == [[0.3, 0], [0, 0.1]] and changed.R.tolist() == [[0.1], [0]]
+    with pytest.raises(InputError, match="does not fit the labels of Q"):
+        model.replace({"Q.0": [1, 2, 3]})
+
+
+def test_a_seed_that_a_sweep_overrides_is_pointed_out(tmp_path, capsys):
+    text = SWEEP.replace("learning_rate = [0.5, 1, 1.5]", "seed = [1, 2]")
+    assert run_text(tmp_path, text.replace("replicas = 20", "replicas = 0"), "--seed", 5) == 0
+    assert "--seed has no effect" in capsys.readouterr().err
+    assert stored(tmp_path / "out").attrs["command"] == "tutee run experiment.toml"

@@ -12,7 +12,7 @@ from tutee._ensembles import join
 from tutee.experiments import summaries
 from tutee.experiments.families import family
 from tutee.experiments.file import Document, Experiment
-from tutee.experiments.plasticity.summary import tables
+from tutee.experiments.plasticity.summary import answers, tables
 from tutee.experiments.points import key_of
 from tutee.experiments.sweeps import run_sweep
 from tutee.plasticity.simulation import PlasticitySimulation
@@ -135,3 +135,23 @@ def test_a_point_of_a_padded_sweep_draws_as_its_own_run_does():
                 np.testing.assert_allclose(line.get_xydata(), other.get_xydata())
     interval = own["simulation"].measured_optimal_synapses.attrs["interval"]
     np.testing.assert_array_equal(tree["simulation"].measured_interval.sel(at), interval)
+
+
+def test_a_subclass_without_new_settings_has_its_own_key():
+    class Variant(plasticity.Model):
+        pass
+
+    models, run = (MODEL, Variant(**MODEL.given())), FAMILY.run(**RUN)
+    assert len({key_of(Experiment("plasticity", model, run, 0)) for model in models}) == 2
+
+
+def test_points_without_a_search_keep_their_measured_optimum():
+    def group(size, interval, sizes):
+        ends = np.outer(sizes, [0.5, 2])
+        return xr.Dataset({size: ("searched", sizes), interval: (("searched", "end"), ends)})
+
+    runs = group("measured_optimal_synapses", "measured_interval", [40, np.nan])
+    search = group("best_synapses", "best_interval", [np.nan, 60])
+    (found,) = answers({"simulation": runs, "best_size": search})
+    assert found.to_dataarray().values.tolist() == [[40, 60], [20, 30], [80, 120]]
+    assert found.simulated.long_name == "measured"

@@ -53,7 +53,7 @@ def _variables(group: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
         elif "replica" in values.dims:
             columns = _over_replicas(values)
         elif name in errors:
-            columns = {"value": values, "standard_error": _thinned(group[errors[name]])}
+            columns = {"value": values, "standard_error": group[errors[name]].reindex_like(values)}
             columns["n_runs"] = runs
             name = name.removesuffix("_mean")
         elif values.attrs.get("statistic") == "count":
@@ -73,12 +73,21 @@ def _standard_errors(group: xr.Dataset) -> dict[str, str]:
 
 
 def _thinned(values: xr.DataArray) -> xr.DataArray:
-    """Keep evenly spread times of a curve that would take too many rows, with both its ends."""
+    """Keep evenly spread times of a curve that would take too many rows, with both its ends.
+
+    A sweep's points may end at different times, and each keeps its own.
+    """
     for time in _TIMES.intersection(values.dims):
         per_time = values.size // values.sizes[time] // values.sizes.get("replica", 1)
         most = max(_MOST_ROWS_OF_A_CURVE // per_time, 2)
         if values.sizes[time] > most:
-            return values.isel({time: spread(values.sizes[time], most)})
+            known = values.notnull()
+            known = known.any("replica") if "replica" in known.dims else known
+            so_far = known.cumsum(time)
+            kept = known & ((so_far == 1) | (so_far == so_far.max(time)))
+            kept[{time: spread(values.sizes[time], most)}] = True
+            times = {time: kept.any([dim for dim in kept.dims if dim != time]).values}
+            return values.isel(times).where(kept.isel(times))
     return values
 
 

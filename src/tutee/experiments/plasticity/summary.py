@@ -148,7 +148,11 @@ def answers(groups: Mapping[str, xr.Dataset]) -> list[xr.Dataset]:
         found["low"] = runs.measured_interval.isel(end=0).assign_attrs(long_name="95% from")
         found["high"] = runs.measured_interval.isel(end=1).assign_attrs(long_name="to")
     if (search := groups.get("best_size")) is not None:
-        found["simulated"] = search.best_synapses.assign_attrs(long_name="measured")
-        found["low"] = search.best_interval.isel(end=0).assign_attrs(long_name="95% from")
-        found["high"] = search.best_interval.isel(end=1).assign_attrs(long_name="to")
+        searched = {
+            "simulated": search.best_synapses.assign_attrs(long_name="measured"),
+            "low": search.best_interval.isel(end=0).assign_attrs(long_name="95% from"),
+            "high": search.best_interval.isel(end=1).assign_attrs(long_name="to"),
+        }
+        for name, values in searched.items():  # a point without a search keeps that of its runs
+            found[name] = values.fillna(found[name]) if name in found else values
     return [xr.Dataset(found, attrs={"quantity": "best size N", "infinite": "larger is better"})]
