@@ -36,23 +36,24 @@ Lanes: TypeAlias = Any
 WIDE_VECTORS = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 """Whether the code is compiled for 32 registers that each hold 16 float32."""
 
+_PARTS = 1 if WIDE_VECTORS else 2
 _REGISTERS = 16
 _CONTRACT = ("contract",)
 
 
 class LanesType(types.Type):
-    """Numba's type for 16 values of one scalar type."""
+    """Numba's type for values of one scalar type: 16, or fewer from `in_parts`."""
 
-    def __init__(self, scalar: NumbaType) -> None:
-        self.scalar = scalar
-        super().__init__(name=f"lanes_{scalar}")
+    def __init__(self, scalar: NumbaType, count: int = LANES) -> None:
+        self.scalar, self.count = scalar, count
+        super().__init__(name=f"lanes_{scalar}x{count}")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Context, lanes: LanesType) -> None:
         element = manager.lookup(lanes.scalar).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -75,6 +76,11 @@ def from_lanes(blocks: NDArray[np.float64], count: int) -> NDArray[np.float64]:
     return blocks.transpose(1, 0, 2).reshape(blocks.shape[1], len(blocks) * LANES)[:, :count]
 
 
+def _picked(builder: Builder, x: Lowered, places: range) -> Lowered:
+    """Emit the lanes of x at some places."""
+    return builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), len(places))(list(places)))
+
+
 def _spread(
     context: Context, builder: Builder, value: Lowered, source: NumbaType, target: LanesType
 ) -> Lowered:
@@ -84,7 +90,7 @@ def _spread(
     empty = ir.Constant(context.get_value_type(target), ir.Undefined)
     scalar = context.cast(builder, value, source, target.scalar)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), target.count)(None))
 
 
 def _common(*operands: NumbaType) -> LanesType | None:
@@ -96,7 +102,7 @@ def _common(*operands: NumbaType) -> LanesType | None:
 def _llvm(builder: Builder, name: str, *values: Lowered) -> Lowered:
     """Emit a call of one of LLVM's functions of floating-point lanes."""
     kind = values[0].type
-    suffix = f"v{LANES}{kind.element.intrinsic_name}"
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     signature = ir.FunctionType(kind, [kind] * len(values))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, values)
@@ -109,7 +115,7 @@ def _binary(
     def _type(context: Context) -> Callable[..., NumbaType]:
         def result(a: NumbaType, b: NumbaType) -> LanesType | None:
             kind = _common(a, b)
-            return LanesType(types.boolean) if kind and compares else kind
+            return LanesType(types.boolean, kind.count) if kind and compares else kind
 
         return result
 
@@ -243,7 +249,7 @@ def any_lane(typing: Context, mask: NumbaType) -> Emitted:
     """``any_lane(mask)`` tells whether some lane is true."""
 
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
-        packed = builder.bitcast(values[0], ir.IntType(LANES))
+        packed = builder.bitcast(values[0], ir.IntType(mask.count))
         return builder.icmp_unsigned("!=", packed, packed.type(0))
 
     return types.boolean(mask), emit
@@ -256,9 +262,8 @@ def total(typing: Context, value: NumbaType) -> Emitted:
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         x = values[0]
         while (half := x.type.count // 2) > 0:
-            index = ir.VectorType(ir.IntType(32), half)
-            low = builder.shuffle_vector(x, x, index(list(range(half))))
-            x = builder.fadd(low, builder.shuffle_vector(x, x, index(list(range(half, 2 * half)))))
+            low = _picked(builder, x, range(half))
+            x = builder.fadd(low, _picked(builder, x, range(half, 2 * half)))
         return builder.extract_element(x, ir.IntType(32)(0))
 
     return value.scalar(value), emit
@@ -266,8 +271,12 @@ def total(typing: Context, value: NumbaType) -> Emitted:
 
 @intrinsic
 def convert(typing: Context, value: NumbaType, dtype: NumbaType) -> Emitted:
-    """``convert(x, np.float32)`` changes type; integers are read as signed, or narrowed."""
-    old, new = value.scalar, dtype.instance_type
+    """``convert(x, np.float32)`` changes type; integers are read as signed, or narrowed.
+
+    An array of lanes may stand for the type that it holds.
+    """
+    old = value.scalar
+    new = dtype.dtype.scalar if isinstance(dtype, types.Array) else dtype.instance_type
     was_float, is_float = isinstance(old, types.Float), isinstance(new, types.Float)
     if was_float and is_float:
         name = "fpext" if new.bitwidth > old.bitwidth else "fptrunc"
@@ -277,7 +286,7 @@ def convert(typing: Context, value: NumbaType, dtype: NumbaType) -> Emitted:
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         return getattr(builder, name)(values[0], context.get_value_type(signature.return_type))
 
-    return LanesType(new)(value, dtype), emit
+    return LanesType(new, value.count)(value, dtype), emit
 
 
 @intrinsic
@@ -287,7 +296,7 @@ def reinterpret(typing: Context, value: NumbaType, dtype: NumbaType) -> Emitted:
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
         return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
-    return LanesType(dtype.instance_type)(value, dtype), emit
+    return LanesType(dtype.instance_type, value.count)(value, dtype), emit
 
 
 @intrinsic
@@ -295,15 +304,11 @@ def halves(typing: Context, value: NumbaType) -> Emitted:
     """``halves(x)`` is the low and the high 32 bits of uint64 lanes. Memory is little-endian."""
 
     def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
-        words = builder.bitcast(values[0], ir.VectorType(ir.IntType(32), 2 * LANES))
-        index = ir.VectorType(ir.IntType(32), LANES)
-        parts = [
-            builder.shuffle_vector(words, words, index(list(range(first, 2 * LANES, 2))))
-            for first in (0, 1)
-        ]
+        words = builder.bitcast(values[0], ir.VectorType(ir.IntType(32), 2 * value.count))
+        parts = [_picked(builder, words, range(n, 2 * value.count, 2)) for n in (0, 1)]
         return context.make_tuple(builder, signature.return_type, parts)
 
-    return types.UniTuple(LanesType(types.uint32), 2)(value), emit
+    return types.UniTuple(LanesType(types.uint32, value.count), 2)(value), emit
 
 
 @intrinsic
@@ -362,4 +367,36 @@ def packed_view(array: NumbaType, element: NumbaType, axes: int) -> tuple[NumbaT
 def as_lanes(typing: Context, array: NumbaType) -> Emitted:
     """``as_lanes(a)`` views a C array of shape (..., 16) as lanes of shape (...)."""
     result, emit = packed_view(array, LanesType(array.dtype), 1)
+    return result(array), emit
+
+
+@view
+def in_parts(typing: Context, array: NumbaType) -> Emitted:
+    """``in_parts(a)`` views n lanes as (n, parts) shorter ones, if the registers are too small.
+
+    A loop that carries much from one turn to the next is faster on one part at a time.
+    """
+    if array.ndim != 1 or array.layout != "C":
+        return None
+    part = LanesType(array.dtype.scalar, LANES // _PARTS)
+    result = types.Array(part, 2, "C", aligned=False)
+
+    def emit(context: Context, builder: Builder, signature: NumbaType, values: Lowered) -> Lowered:
+        old = context.make_array(array)(context, builder, values[0])
+        new = context.make_array(result)(context, builder)
+        size = context.get_abi_sizeof(context.get_data_type(part))
+        parts, *strides = (
+            context.get_constant(types.intp, n) for n in (_PARTS, _PARTS * size, size)
+        )
+        context.populate_array(
+            new,
+            data=builder.bitcast(old.data, new.data.type),
+            shape=[old.nitems, parts],
+            strides=strides,
+            itemsize=size,
+            meminfo=old.meminfo,
+        )
+        context.nrt.incref(builder, result, new._getvalue())
+        return new._getvalue()
+
     return result(array), emit

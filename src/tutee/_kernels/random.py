@@ -20,6 +20,7 @@ from tutee._kernels.lanes import (
     as_lanes,
     convert,
     halves,
+    in_parts,
     reinterpret,
     splat,
     where,
@@ -104,11 +105,13 @@ def _begin_pairs(stream: Lanes, out: Lanes, first: int, stop: int) -> None:
     With that there are three short passes. Unlike one long one, they let the processor overlap
     many pairs.
     """
-    a, b, c, d = stream[0], stream[1], stream[2], stream[3]
-    for i in range(first, stop):
-        bits, a, b, c, d = _xoshiro(a, b, c, d)
-        out[2 * i], out[2 * i + 1] = _radius_and_angle(bits)
-    stream[0], stream[1], stream[2], stream[3] = a, b, c, d
+    state, parts = in_parts(stream), in_parts(out)
+    for n in range(state.shape[1]):
+        a, b, c, d = state[0, n], state[1, n], state[2, n], state[3, n]
+        for i in range(first, stop):
+            bits, a, b, c, d = _xoshiro(a, b, c, d)
+            parts[2 * i, n], parts[2 * i + 1, n] = _radius_and_angle(bits)
+        state[0, n], state[1, n], state[2, n], state[3, n] = a, b, c, d
     for i in range(first, stop):
         out[2 * i] = functions.log(out[2 * i])
 
@@ -125,7 +128,7 @@ def fill_pairs(stream: Lanes, out: Lanes, pairs: int) -> None:
 
 @helper
 def fill_long(stream: Lanes, out: Lanes, room: Lanes) -> None:
-    """Fill an array of float64 lanes as `fill_normal_lanes` would, but faster if it is long.
+    """Fill an array of float32 or float64 lanes as `fill_normal_lanes` would, but faster if long.
 
     `room` is an even number of float32 lanes.
     """
@@ -134,9 +137,9 @@ def fill_long(stream: Lanes, out: Lanes, room: Lanes) -> None:
         _begin_pairs(stream, room, 0, pairs)
         for i in range(pairs):
             a, b = _on_circle(room[2 * i], room[2 * i + 1])
-            out[first + 2 * i] = convert(a, np.float64)
+            out[first + 2 * i] = convert(a, out)
             if first + 2 * i + 1 < len(out):
-                out[first + 2 * i + 1] = convert(b, np.float64)
+                out[first + 2 * i + 1] = convert(b, out)
 
 
 @helper

@@ -16,6 +16,7 @@ from tutee._kernels.lanes import (
     Lanes,
     aligned_zeros,
     as_lanes,
+    convert,
     multiply_add,
     splat,
     total,
@@ -50,7 +51,7 @@ class _Work(NamedTuple):
     """Room for one update."""
 
     batch: Array
-    """Its inputs, and one more row."""
+    """Its inputs, and one more row. Plain normals are float32, and so leave room in the cache."""
     deltas: Array
     """ηδ_i/N, [example, student]."""
     keep: Array
@@ -74,15 +75,20 @@ class _Work(NamedTuple):
 
 
 @helper
+def _double(x: Lanes) -> Lanes:
+    return convert(x, np.float64)
+
+
+@helper
 def _dot(a: Lanes, i: int, b: Lanes, k: int) -> float:
     """Return the dot product of a[i] and b[k], over a's length."""
     even = odd = splat(0.0)
     length = a.shape[1]
     for n in range(length // 2):
-        even += a[i, 2 * n] * b[k, 2 * n]
-        odd += a[i, 2 * n + 1] * b[k, 2 * n + 1]
+        even += a[i, 2 * n] * _double(b[k, 2 * n])
+        odd += a[i, 2 * n + 1] * _double(b[k, 2 * n + 1])
     if length % 2:
-        even += a[i, length - 1] * b[k, length - 1]
+        even += a[i, length - 1] * _double(b[k, length - 1])
     return total(even + odd)
 
 
@@ -90,8 +96,8 @@ def _dot(a: Lanes, i: int, b: Lanes, k: int) -> float:
 def _moved(weights: Lanes, keep: float | None, size: float, direction: Lanes) -> Lanes:
     """Return keep·weights + size·direction. None stands for 1, and spares the product."""
     if keep is not None:
-        return multiply_add(size, direction, keep * weights)
-    return multiply_add(size, direction, weights)
+        return multiply_add(size, _double(direction), keep * weights)
+    return multiply_add(size, _double(direction), weights)
 
 
 @helper
@@ -110,12 +116,12 @@ def _update_and_dot(
     for pair in range(length // 2):
         n = 2 * pair
         weights[n] = moved = _moved(weights[n], keep, size, old[n])
-        even += moved * new[n]
+        even += moved * _double(new[n])
         weights[n + 1] = moved = _moved(weights[n + 1], keep, size, old[n + 1])
-        odd += moved * new[n + 1]
+        odd += moved * _double(new[n + 1])
     for n in range(length - length % 2, length):
         weights[n] = moved = _moved(weights[n], keep, size, old[n])
-        even += moved * new[n]
+        even += moved * _double(new[n])
     return total(even + odd)
 
 
@@ -123,7 +129,7 @@ def _update_and_dot(
 def _draw_vector(stream: Lanes, out: Lanes, work: _Work) -> None:
     """Fill a vector with standard normals."""
     fill_long(stream, out, as_lanes(work.singles))
-    out[len(out) - 1] *= as_lanes(work.inside)[0]
+    out[len(out) - 1] *= convert(as_lanes(work.inside)[0], out)
 
 
 @helper
@@ -135,12 +141,12 @@ def _draw_example(networks: Networks, replica: int, step: Step, xi: Lanes, work:
         draw[0] = uniform(stream)
         row = int(work.draw[0, 0] * len(rows))
         for n in range(len(xi)):
-            xi[n] = rows[row, n]
+            xi[n] = convert(rows[row, n], xi)
         return networks.label_noise[replica, row]
     _draw_vector(stream, xi, work)
     deviations = as_lanes(work.deviations)
     for n in range(len(deviations)):
-        xi[n] *= deviations[n]
+        xi[n] *= convert(deviations[n], xi)
     if step.label_noise == 0:
         return 0.0
     fill_normal_lanes(stream, draw, 1)
@@ -261,8 +267,10 @@ def _work(plan: Plan) -> _Work:
     def activity(units: int) -> Activity:
         return Activity(*_padded(np.empty((len(Activity._fields), 0)), units))
 
+    plain_normals = not len(deviations) and not system.inputs.training_size
+    batch = (size + 1, -(-N // LANES), LANES)
     return _Work(
-        batch=_in_groups(_padded(np.empty((size + 1, 0)), N)),
+        batch=aligned_zeros(batch, np.float32 if plain_normals else np.float64),
         deltas=np.zeros((size, K)),
         keep=np.zeros(K),
         output_sum=np.zeros(K),
