@@ -9,7 +9,7 @@ from scipy import special
 from tutee import InputError, committee
 from tutee._kernels.plugins import call_from_python
 from tutee.committee.model import unit_of
-from tutee.committee.moments.erf.mixture import MIXTURES
+from tutee.committee.moments.erf.mixture import MIXTURES, SHORT_MIXTURES
 from tutee.committee.moments.two_units import TwoUnits
 from tutee.committee.parts import losses, units
 from tutee.committee.parts.formulas import Formula
@@ -34,9 +34,10 @@ def test_hermite_units_are_orthonormal():
     np.testing.assert_allclose(g * weights @ g.T / weights.sum(), np.eye(4), atol=1e-12)
 
 
-def test_the_mixture_is_tanh():
-    (gains, weights), u = MIXTURES[units.Tanh], np.linspace(0, 30, 3001)
-    assert abs(special.erf(np.outer(u, gains) / 2**0.5) @ weights - np.tanh(u)).max() < 1e-7
+@pytest.mark.parametrize(("mixtures", "stated"), [(MIXTURES, 1e-7), (SHORT_MIXTURES, 4e-5)])
+def test_the_mixture_is_tanh(mixtures, stated):
+    (gains, weights), u = mixtures[units.Tanh], np.linspace(0, 30, 3001)
+    assert abs(special.erf(np.outer(u, gains) / 2**0.5) @ weights - np.tanh(u)).max() < stated
 
 
 @given(st.floats(-6, 6), st.floats(0.01, 3), st.floats(0.1, 2))

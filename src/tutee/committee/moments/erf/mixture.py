@@ -1,5 +1,6 @@
 """Units that are sums of erfs, so that erf's closed forms apply to copies of each unit."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -39,15 +40,25 @@ MIXTURES: dict[type[units.Unit], Mixture] = {
     ),
 }
 
+SHORT_MIXTURES = MIXTURES | {
+    # The same fit with four terms: within 4e-5, and at a ninth of the cost.
+    units.Tanh: Mixture(
+        gains=(0.667570, 0.993020, 1.453043, 2.105392),
+        weights=(0.082988, 0.411247, 0.422083, 0.083682),
+    )
+}
+
 
 class MixtureMoments(Moments):
     """Student and teacher are each erf or tanh, without biases."""
 
     precision = Precision.of(1e-9, rounding=1e-15, tightest=1e-13)
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(
+        self, machine: Machine, mixtures: Mapping[type[units.Unit], Mixture] = MIXTURES
+    ) -> None:
         super().__init__(machine)
-        student, teacher = MIXTURES[type(machine.student)], MIXTURES[type(machine.teacher)]
+        student, teacher = mixtures[type(machine.student)], mixtures[type(machine.teacher)]
         each = [student] * machine.K + [teacher] * machine.M
         # From units to copies, [unit, copy]: for their fields, and for their outputs.
         self._gains = block_diag(*(mixture.gains for mixture in each))
@@ -76,6 +87,9 @@ class MixtureMoments(Moments):
             delta=copies.delta @ gains.T,
         )
         return Means(self.errors(points), products)
+
+    def sketch(self) -> Moments:
+        return MixtureMoments(self.machine, SHORT_MIXTURES)
 
     def seconds(self) -> float:
         return 1e-4 + 1e-9 * (self._students * self._gains.shape[1]) ** 2 / 4
