@@ -319,7 +319,10 @@ def overlaps(
     ax.set_ylabel(LONG_NAMES[name])
     style.caption(ax, _CAPTIONS.get(name, f"The {LONG_NAMES[name]}."))
     _finish(ax, None, x, time, label=False)
-    style.legend(ax, ncols=1 + (len(entries) > 4))
+    if len(entries) > 4:  # so many lines leave no corner free
+        style.legend_above(ax, columns=3)
+    else:
+        style.legend(ax)
     return ax
 
 

@@ -13,11 +13,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.text import Text
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from tutee.plots.figure import CaptionedFigure
 
 _DPI = 170
+_LEGEND_ROW = 0.065  # of a panel's height
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -64,6 +65,14 @@ def legend(ax: Axes, **options: Any) -> None:
         ax.legend(**{"fontsize": 8, "framealpha": 0.85, "edgecolor": "none"} | options)
 
 
+def legend_above(ax: Axes, columns: int) -> None:
+    """Add a legend in room that is made for it over the data, on a linear axis."""
+    rows = -(-len(ax.get_legend_handles_labels()[0]) // columns)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, low + (high - low) / (1 - _LEGEND_ROW * rows))
+    legend(ax, ncols=columns, loc="upper center", columnspacing=1)
+
+
 def heading(ax: Axes, text: str) -> None:
     """Put a short description over a panel."""
     ax.set_title(text, fontsize=10)
@@ -89,7 +98,8 @@ def plain_ticks(axis: Axis) -> None:
     low, high = axis.get_view_interval()
     if high < 500 * low:
         subs = (1, 2, 5) if high > 12 * low else (1, 1.5, 2, 3, 5, 7)
-        axis.set_major_locator(LogLocator(subs=subs))
+        evenly = MaxNLocator(6, steps=(1, 2, 5, 10))
+        axis.set_major_locator(LogLocator(subs=subs) if high > 3.5 * low else evenly)
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())
 
