@@ -51,7 +51,7 @@ def draw_page():
         if (path := OUT / f"{section}.json").exists():
             rows = json.loads(path.read_text())
             page.paragraph(f"{len(rows)} rows; {sum(word == 'FAIL' for word, _ in rows)} fail.")
-            page.table(("outcome", "check"), rows)
+            page.prose_table(("outcome", "check"), rows)
         else:
             page.paragraph("Not run.")
     (OUT / "index.html").write_text(page.html(), encoding="utf-8")

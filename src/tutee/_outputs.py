@@ -137,7 +137,7 @@ def _report(
         report.warnings(_first(notes, _MOST_REPORTED, "result.nc"))
     if claims:
         report.heading("Claims")
-        report.table(("Claim", "Measured", "Verdict"), (tuple(c.values()) for c in claims))
+        report.prose_table(("Claim", "Measured", "Verdict"), (tuple(c.values()) for c in claims))
     if tables:
         report.heading("Summary")
     for table in tables:

@@ -20,6 +20,11 @@ pre { background: #f4f4f4; padding: 0.8rem; overflow-x: auto; font-size: 0.85rem
 blockquote { font-size: 1.15rem; margin: 1rem 0; padding: 0.6rem 1rem; background: #e8f2f8;
              border-left: 4px solid #0072b2 }
 ul { background: #fdf3dc; border-left: 4px solid #e69f00; padding: 0.6rem 1rem 0.6rem 2rem }
+@media (max-width: 44rem) {
+  .prose table, .prose tr, .prose td { display: block; width: auto; border: 0; padding: 0.2rem 0 }
+  .prose tr { border-bottom: 1px solid #ddd } .prose tr:first-child { display: none }
+  .prose td:first-child { font-weight: bold }
+}
 """
 
 
@@ -55,9 +60,12 @@ class Report:
         self._parts.append(f"<figure>{image}\n{below}</figure>")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        body = "".join(f"<tr>{_cells('td', row)}</tr>\n" for row in rows)
-        head = f"<tr>{_cells('th', header)}</tr>"
-        self._parts.append(f'<div class="wide"><table>{head}\n{body}</table></div>')
+        """Add a table of numbers, which a narrow window scrolls sideways."""
+        self._parts.append(f'<div class="wide">{_table(header, rows)}</div>')
+
+    def prose_table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        """Add a table of sentences, whose cells a narrow window puts below each other."""
+        self._parts.append(f'<div class="wide prose">{_table(header, rows)}</div>')
 
     def html(self) -> str:
         """Return the whole page."""
@@ -71,6 +79,11 @@ class Report:
 
 def _paragraphs(text: str) -> str:
     return "\n".join(f"<p>{escape(line)}</p>" for line in text.splitlines() if line)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    body = "".join(f"<tr>{_cells('td', row)}</tr>\n" for row in rows)
+    return f"<table><tr>{_cells('th', header)}</tr>\n{body}</table>"
 
 
 def _cells(tag: str, texts: Iterable[str]) -> str:
