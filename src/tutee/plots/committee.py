@@ -257,7 +257,10 @@ def correction(
         "How far the mean error of finite networks lies from the limit N → ∞, magnified by N. "
         "Above 0 they do worse than the limit, and below it better.",
     )
-    style.legend(ax)
+    if theory.trusted.all():
+        style.legend(ax)
+    else:  # the points then swing across the whole panel
+        style.legend_above(ax, columns=1)
     return ax
 
 
