@@ -20,16 +20,24 @@ settings.load_profile("tutee")
 
 
 LONG = {
-    "test_reproduce": ("barber-2", "barber-3", "barber-adaptive", "escape-time"),
+    "test_reproduce": ("barber-2", "barber-3", "barber-4", "barber-adaptive", "escape-time"),
     "test_escape_case": ("escape_N100]", "escape_N10000"),
     "test_prediction_beyond_one_symmetric_direction": ("several directions",),
     "test_simulation_case": ("sim_fig1_N10", "sim_fig2_N2"),
-    "test_every_argument_is_used_warned_of_or_refused": ("predict_escape",),
+    "test_every_argument_is_used_warned_of_or_refused": ("predict_escape", "find_plateau"),
     "test_finite_networks_reach_what_is_promised": ("activation", "input_covariance"),
     "test_runs_in_bands_need_the_shift": ("relu",),
+    "test_published_experiments_are_judged_from_their_stored_results": (
+        "raman-2",
+        "raman-4",
+        "raman-s2",
+        "raman-scaling",
+    ),
+    "test_dask_gives_the_local_result": ("plasticity reduced", "plasticity sweep"),
+    "test_sampling_does_not_shorten_a_plateau": ("five",),
 }
 """The dearest cases of tests that have others, by how their names start. They run only with
-``-m long``, as in verification/long_tests.py, so that the rest take under ten minutes."""
+``-m long``, as in verification/long_tests.py, so that the usual run stays short."""
 
 
 @pytest.hookimpl(tryfirst=True)
