@@ -18,7 +18,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from tutee.plots.figure import CaptionedFigure
 
 _DPI = 170
-_LEGEND_ROW = 0.065  # of a panel's height
+_LEGEND_ROW, _LEGEND_ROOM = 0.065, 0.5  # of a panel's height: for one row, and at most
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -69,7 +69,7 @@ def legend_above(ax: Axes, columns: int) -> None:
     """Add a legend in room that is made for it over the data, on a linear axis."""
     rows = -(-len(ax.get_legend_handles_labels()[0]) // columns)
     low, high = ax.get_ylim()
-    ax.set_ylim(low, low + (high - low) / (1 - _LEGEND_ROW * rows))
+    ax.set_ylim(low, low + (high - low) / (1 - min(_LEGEND_ROW * rows, _LEGEND_ROOM)))
     legend(ax, ncols=columns, loc="upper center", columnspacing=1)
 
 
