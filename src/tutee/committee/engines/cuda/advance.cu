@@ -42,7 +42,8 @@ struct Run {
         }
     }
 
-    // Multiply student i by 1 - c_i/N, where c_i = decay + rate p_i; and its part w along the example.
+    // Multiply student i by 1 - c_i/N, where c_i = decay + rate p_i; and its part w along the
+    // example.
     HELPER void shrink(const double* c, double (&w)[AT_LEAST_ONE(BANDS)][K]) {
         FOR(i, K) {
             const double keep = 1.0 - per_input * c[i];
@@ -64,7 +65,9 @@ struct Run {
 
     // Give each student exactly the field of its leading twin, or minus that.
     HELPER void match_twins(double* u) const {
-        FOR(i, K) FOR(k, i + 1) if (twins.leader[i] == k) u[i] = twins.sign[i] * u[k];
+        FOR(i, K)
+            FOR(k, i + 1)
+                if (twins.leader[i] == k) u[i] = twins.sign[i] * u[k];
     }
 
     HELPER void update(double rate) {
@@ -92,7 +95,8 @@ struct Run {
 
         if (DECAYS || ORDERED) shrink(c, w);
         FOR(i, K) {
-            const double delta = replica.v[i] * responses[i].slope * e, size = rate * per_input * delta;
+            const double delta = replica.v[i] * responses[i].slope * e,
+                         size = rate * per_input * delta;
             FOR(n, FIXED) replica.fixed[i][n] += size * example.z[n];
             FOR(band, BANDS) w[band][i] += size * example.r[band];
             if (TRAINS_HEADS) {
@@ -102,8 +106,10 @@ struct Run {
             if (TRAINS_BIASES) replica.bias[i] += step.bias_rate * per_input * delta;
         }
         FOR(band, BANDS) fold_in(replica.triangles[band], w[band]);
-        if (SYNAPTIC_NOISE) replica.add_noise(geometry, step.synaptic_noise * per_input, streams[NOISE]);
-        FOR(i, SPHERICAL ? K : 0) replica.scale_student(i, sqrt(starting_lengths[i] / replica.product(i, i)));
+        if (SYNAPTIC_NOISE)
+            replica.add_noise(geometry, step.synaptic_noise * per_input, streams[NOISE]);
+        FOR(i, SPHERICAL ? K : 0)
+            replica.scale_student(i, sqrt(starting_lengths[i] / replica.product(i, i)));
     }
 
     // Write one row of each array of the marks. `heads` has those that are not in use.
@@ -111,10 +117,12 @@ struct Run {
         FOR(i, K) {
             FOR(b, D) marks.overlaps[(row * K + i) * D + b] = replica.product(i, b);
             for (int head = 0; head < HEADS; head++)
-                marks.heads[(row * HEADS + head) * K + i] = head == chunk.head ? replica.v[i] : heads[head * K + i];
+                marks.heads[(row * HEADS + head) * K + i] =
+                    head == chunk.head ? replica.v[i] : heads[head * K + i];
             marks.bias[row * K + i] = replica.bias[i];
         }
-        FOR(a, WHITE ? 0 : D) FOR(b, D) marks.fields[(row * D + a) * D + b] = replica.product(a, b, &geometry);
+        FOR(a, WHITE ? 0 : D)
+            FOR(b, D) marks.fields[(row * D + a) * D + b] = replica.product(a, b, &geometry);
     }
 };
 
@@ -126,13 +134,19 @@ extern "C" __global__ void advance_replicas(
     if (number >= ensemble.replicas) return;
     const Lane<Bits> streams(weights.streams, number, 4 * STREAMS);
     Run run{
-        geometry, step, twins, constants, chunk,
+        geometry,
+        step,
+        twins,
+        constants,
+        chunk,
         Replica(weights, number),
         Lane<double>(weights.starting_lengths, number, K),
         ORDERED ? ensemble.beta[number] : 0.0,
         1.0 / geometry.n_inputs,
     };
-    run.replica.with_stored(weights, number, chunk.head, [](double& own, double& stored) { own = stored; });
+    run.replica.with_stored(weights, number, chunk.head, [](double& own, double& stored) {
+        own = stored;
+    });
     FOR(purpose, STREAMS) run.streams[purpose].load(streams, purpose);
     FOR(band, BANDS) run.outside[band] = ChiSquare(geometry.beyond_teachers[band] - K);
 
@@ -140,9 +154,15 @@ extern "C" __global__ void advance_replicas(
         const bool last = mark == chunk.marks.size;
         for (const int stop = last ? chunk.rates.size : chunk.marks[mark]; done < stop; done++)
             run.update(chunk.rates[done]);
-        if (!last) run.record(marks, number * chunk.marks.size + mark, Lane<double>(weights.heads, number, HEADS * K));
+        if (!last)
+            run.record(
+                marks, number * chunk.marks.size + mark,
+                Lane<double>(weights.heads, number, HEADS * K)
+            );
     }
 
-    run.replica.with_stored(weights, number, chunk.head, [](double& own, double& stored) { stored = own; });
+    run.replica.with_stored(weights, number, chunk.head, [](double& own, double& stored) {
+        stored = own;
+    });
     FOR(purpose, STREAMS) run.streams[purpose].store(streams, purpose);
 }

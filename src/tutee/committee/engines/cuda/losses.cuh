@@ -38,4 +38,4 @@ HELPER double Lt(double a, double b) { return a < b; }
 HELPER double LtE(double a, double b) { return a <= b; }
 HELPER double Gt(double a, double b) { return a > b; }
 HELPER double GtE(double a, double b) { return a >= b; }
-}
+}  // namespace formula

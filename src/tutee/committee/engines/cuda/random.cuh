@@ -29,7 +29,9 @@ HELPER double uniform(Stream& stream) {
     return __longlong_as_double(stream.next() >> 12 | 0x3FF0000000000000ULL) - 1.0;
 }
 
-struct Pair { float first, second; };
+struct Pair {
+    float first, second;
+};
 
 // Box and Muller's transform: 40 bits for the radius, 23 for a half circle and one for the half.
 HELPER Pair normal_pair(Stream& stream) {

@@ -5,7 +5,9 @@
 constexpr double VANISHING = 1e-290;  // a squared length
 
 typedef double Triangle[K][K];
-struct Turn { double cosine, sine; };
+struct Turn {
+    double cosine, sine;
+};
 
 // Set the rotations that gather an example in one coordinate, and return its value there. It has
 // the normals as its coordinates in the triangle, and the squared length `square` outside it.
@@ -61,13 +63,15 @@ struct Replica {
         : teachers(all.teachers, WHITE ? 0 : number, M * FIXED) {}
 
     // Call f(own, stored) for each number that the replica keeps from one chunk to the next.
-    template <typename F> HELPER void with_stored(const Weights& all, long long number, int head, F f) {
+    template <typename F>
+    HELPER void with_stored(const Weights& all, long long number, int head, F f) {
         const Lane<double> all_fixed(all.fixed, number, K * FIXED);
         const Lane<double> all_triangles(all.triangles, number, BANDS * K * K);
         const Lane<double> heads(all.heads, number, HEADS * K), biases(all.bias, number, K);
         FOR(i, K) {
             FOR(c, FIXED) f(fixed[i][c], all_fixed[i * FIXED + c]);
-            FOR(band, BANDS) FOR(j, i + 1) f(triangles[band][i][j], all_triangles[(band * K + i) * K + j]);
+            FOR(band, BANDS)
+                FOR(j, i + 1) f(triangles[band][i][j], all_triangles[(band * K + i) * K + j]);
             f(v[i], heads[head * K + i]);
             f(bias[i], biases[i]);
         }
@@ -87,18 +91,21 @@ struct Replica {
         }
         FOR(band, a < K && b < K ? BANDS : 0) {
             const double root = bands ? bands->deviations[band] : 1.0;
-            FOR(j, (a < b ? a : b) + 1) sum += root * root * (triangles[band][a][j] * triangles[band][b][j]);
+            FOR(j, (a < b ? a : b) + 1)
+                sum += root * root * (triangles[band][a][j] * triangles[band][b][j]);
         }
         return sum;
     }
 
     HELPER void scale_student(int i, double factor) {
         FOR(c, FIXED) fixed[i][c] *= factor;
-        FOR(band, BANDS) FOR(j, i + 1) triangles[band][i][j] *= factor;
+        FOR(band, BANDS)
+            FOR(j, i + 1) triangles[band][i][j] *= factor;
     }
 
-    // Add N(0, size^2) to all N weights of each student. What lies outside the current span is drawn
-    // as Bartlett's triangle. White inputs draw for a student's fixed and turning parts together.
+    // Add N(0, size^2) to all N weights of each student. What lies outside the current span is
+    // drawn as Bartlett's triangle. White inputs draw for a student's fixed and turning parts
+    // together.
     HELPER void add_noise(const Geometry& geometry, double size, Stream& stream) {
         constexpr int TOGETHER = WHITE ? FIXED : 0;
         float normals[FIXED + K];

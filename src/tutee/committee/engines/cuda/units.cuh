@@ -1,6 +1,8 @@
 // The units of parts/units.py. As there, transcendental functions are computed in float32.
 
-struct Response { double g, slope; };
+struct Response {
+    double g, slope;
+};
 
 constexpr double SLOPE_AT_ZERO = 0.7978845608028654;  // of erf(u/sqrt 2)
 
