@@ -6,6 +6,7 @@ import numpy as np
 
 from tutee._kernels.lanes import LANES
 from tutee._kernels.pool import Job
+from tutee.committee import scopes
 from tutee.committee.engines.base import Engine, Piece
 from tutee.committee.engines.cuda import gpu
 from tutee.committee.engines.cuda.program import Ensemble, Marks, has_form, program
@@ -72,7 +73,7 @@ class _OnGpu:
 class CudaEngine(Engine):
     """Exact, and quick for thousands of replicas. The cost of an example is free of N."""
 
-    scope = OverlapsEngine.scope
+    scope = scopes.ONLINE.plus("ordering.adaptive", *scopes.COVARIANCE)
 
     def obstacles(self, plan: Plan) -> list[str]:
         if found := OverlapsEngine().obstacles(plan):
