@@ -39,6 +39,14 @@ def transform(bits, out):
     out[0], out[1] = random.box_muller(as_lanes(bits)[0])
 
 
+@given(st.integers(0, 2**80), st.integers(0, 9), st.integers(0, 50))
+def test_streams_start_from_numpys_seed_sequences(seed, purpose, first):
+    sequences = (np.random.SeedSequence(seed, spawn_key=(purpose, group)) for group in range(5))
+    states = np.array([each.generate_state(16 * 4 * LANES, np.uint64) for each in sequences])
+    expected = states.reshape(-1, 4, LANES)[first : first + 20]
+    assert (random.seed_streams(seed, (purpose,), first, 20) == expected).all()
+
+
 def test_generator_is_xoshiro256_plus_plus():
     state = np.repeat(np.uint64([[1], [2], [3], [4]]), LANES, axis=1)
     out = np.empty((5, LANES), np.uint64)

@@ -31,20 +31,28 @@ Streams: TypeAlias = NDArray[np.uint64]
 _GROUP = 16  # streams seeded by one SeedSequence, which is slow to make
 _TILE = 64  # pairs that stay in the first-level cache
 
+_WORDS = _GROUP * 4 * LANES * 2  # of 32 bits, in a group's states
+_HASH_FACTORS = np.cumprod([0x8B51F9DD] + [0x58F38DED] * _WORDS, dtype=np.uint32)
+
+
+def _states(pools: NDArray[np.uint32]) -> Streams:
+    """Return what `SeedSequence.generate_state` would for each pool, a row of four words.
+
+    That hashes one word at a time, which takes longer than a short run does.
+    """
+    words = (np.tile(pools, _WORDS // 4) ^ _HASH_FACTORS[:-1]) * _HASH_FACTORS[1:]
+    return (words ^ words >> 16).view(np.uint64)
+
 
 def seed_streams(seed: int, key: tuple[int, ...], first: int, count: int) -> Streams:
     """Return streams number `first` onwards, shape (count, 4, 16).
 
     A stream depends on the seed, the key (its purpose) and its number, and on nothing else.
     """
-    states = [
-        np.random.SeedSequence(seed, spawn_key=(*key, group)).generate_state(
-            _GROUP * 4 * LANES, np.uint64
-        )
-        for group in range(first // _GROUP, (first + count - 1) // _GROUP + 1)
-    ]
+    groups = range(first // _GROUP, (first + count - 1) // _GROUP + 1)
+    pools = [np.random.SeedSequence(seed, spawn_key=(*key, group)).pool for group in groups]
     streams = aligned_zeros((count, 4, LANES), np.uint64)
-    streams[:] = np.concatenate(states).reshape(-1, 4, LANES)[first % _GROUP :][:count]
+    streams[:] = _states(np.array(pools)).reshape(-1, 4, LANES)[first % _GROUP :][:count]
     return streams
 
 
