@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from command_line import run_text
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def blocks_of(language):
