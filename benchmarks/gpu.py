@@ -26,7 +26,6 @@ ENSEMBLES = (  # K = M, replicas, alpha
     (16, 16_384, 10),
 )
 NETWORKS = (([40, 20], 2000), ([10, 120, 10], 300), (plasticity.DEEP, 200), ([100, 1000, 10], 20))
-REPLICAS = 16  # of a network
 
 
 def each_example(k, alpha, replicas, **options):
@@ -53,11 +52,11 @@ def committee_machines():
         )
 
 
-def each_cycle(model, cycles, **options):
+def each_cycle(model, cycles, replicas=16, **options):
     """Return a timer that gives microseconds for one cycle of one replica."""
-    plasticity.run(model, 1, replicas=REPLICAS, **options)
-    work = partial(plasticity.run, model, cycles, replicas=REPLICAS, **options)
-    return lambda: 1e6 * committee.wall_seconds(work) / (REPLICAS * cycles)
+    plasticity.run(model, 1, replicas=replicas, **options)
+    work = partial(plasticity.run, model, cycles, replicas=replicas, **options)
+    return lambda: 1e6 * committee.wall_seconds(work) / (replicas * cycles)
 
 
 def networks():
@@ -68,7 +67,7 @@ def networks():
         model = plasticity.build(shape, shape)
         ours, one, every, baseline = alternately(
             each_cycle(model, cycles, engine="jax", threads=None),
-            each_cycle(model, cycles, engine="compiled"),
+            each_cycle(model, cycles, replicas=2, engine="compiled"),
             each_cycle(model, cycles, engine="compiled", threads=None),
             partial(time_plasticity, shape, model.network == "linear", 1),
             rounds=ROUNDS,
