@@ -63,6 +63,12 @@ def test_dask_gives_the_local_result(tmp_path, client, text):
     assert sum("simulate_part" in task["key"] for task in tasks.data) >= 6
 
 
+@pytest.mark.parametrize(("threads", "times"), [(None, 0), (1, 0), (4, 1)])
+def test_it_says_once_that_threads_are_not_used(client, capsys, threads, times):
+    tutee.sweep(MODEL, {"learning_rate": [0.5, 1]}, alpha=[1], threads=threads, scheduler=client)
+    assert capsys.readouterr().err.count("threads has no effect") == times
+
+
 def test_a_worker_killed_in_a_task_costs_nothing(client):
     over = {"learning_rate": [0.5, 0.6, 0.7, 0.8]}
     run = {"alpha": [50], "n_inputs": 10_000, "replicas": 32, "seed": 1, "theory": "none"}

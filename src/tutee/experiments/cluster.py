@@ -109,11 +109,16 @@ def compute(
     """
     from distributed import as_completed
 
+    told = False  # that the setting `threads` goes unused
+
     def slots() -> int:
         return max(sum(client.nthreads().values()), 1)
 
     def submit(key: Key, experiment: Experiment, pieces: int) -> None:
-        # Dask's own threads fill the cores.
+        nonlocal told
+        if (experiment.run.threads or 1) > 1 and not told:
+            tell("Warning: threads has no effect on Dask, whose workers' threads fill the cores.")
+            told = True
         experiment = replace(experiment, run=experiment.run.replace(threads=1))
         parts = experiment.parts(pieces)
         common = REVISION, *courier.pack(experiment)
