@@ -2,16 +2,18 @@
 
 import dis
 import hashlib
+import os
 import pickle
 import secrets
 import site
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages())
+_TUTEE = os.path.dirname(__file__) + os.sep  # which an editable installation leaves elsewhere
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), _TUTEE)
 _THIS_PROCESS = secrets.token_hex(8)
 
 
@@ -34,6 +36,20 @@ def code_digest(function: object) -> str:
     for piece in _pieces(function, {}, frozenset()):
         digest.update(hashlib.sha256(piece.encode() if isinstance(piece, str) else piece).digest())
     return digest.hexdigest()[:16]
+
+
+def own_methods(kind: type) -> list[object]:
+    """Return the functions that a user wrote for a class and its bases, properties included."""
+
+    def function_of(member: object) -> object:
+        if isinstance(member, property):
+            return member.fget
+        if isinstance(member, cached_property):
+            return member.func
+        return member if _is_users(member) else getattr(member, "__wrapped__", None)
+
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    return [function for function in map(function_of, members) if _is_users(function)]
 
 
 def _pieces(value: object, seen: dict[int, object], names: frozenset[str]) -> Iterator[str | bytes]:
@@ -75,6 +91,10 @@ def _contents(value: object, names: frozenset[str]) -> list[object] | None:
         return [value.__name__] if _is_installed(value) else _named_in(value, names)
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, cached_property):
+        return [value.func]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, dict):
@@ -86,8 +106,7 @@ def _contents(value: object, names: frozenset[str]) -> list[object] | None:
     if hasattr(value, "__wrapped__"):  # a compiled or cached function
         return [value.__wrapped__]
     kind = value if isinstance(value, type) else type(value)
-    methods = [x for base in kind.__mro__ for x in vars(base).values() if _is_users(x)]
-    if not methods:
+    if not (methods := own_methods(kind)):
         return None
     shared = {key: x for key, x in vars(kind).items() if not key.startswith("_")}
     return [*methods, shared, None if value is kind else value.__getstate__()]

@@ -155,3 +155,44 @@ def test_points_without_a_search_keep_their_measured_optimum():
     (found,) = answers({"simulation": runs, "best_size": search})
     assert found.to_dataarray().values.tolist() == [[40, 60], [20, 30], [80, 120]]
     assert found.simulated.long_name == "measured"
+
+
+SCRIPT = """
+from functools import cache, cached_property
+from typing import ClassVar
+import tutee
+from tutee import plasticity
+
+SCALE = 1
+
+class Base(plasticity.SGD):
+    power: ClassVar[int] = 2
+
+    def plain(self): return super().replace(learning_rate=3 * SCALE)
+    @property
+    def _hidden(self): return 4
+    @cached_property
+    def kept(self): return 5
+    @staticmethod
+    def static(): return tutee.InputError(6)
+    @classmethod
+    def of_class(cls): return 7
+    @cache
+    def cached(self): return 8
+
+class Mine(Base):
+    pass
+"""
+
+
+def key_of_script(text):
+    scope = {"__name__": "script"}
+    exec(text, scope)
+    model = MODEL.replace(rule=scope["Mine"](learning_rate=0.1))
+    return key_of(Experiment("plasticity", model, FAMILY.run(**RUN), 0))
+
+
+@pytest.mark.parametrize("digit", "12345678")
+def test_an_edited_subclass_does_not_take_the_stored_points(digit):
+    assert key_of_script(SCRIPT) == key_of_script(f"# A comment\n{SCRIPT}")
+    assert key_of_script(SCRIPT) != key_of_script(SCRIPT.replace(digit, "9"))

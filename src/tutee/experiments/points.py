@@ -21,6 +21,7 @@ import xarray as xr
 from pydantic_core import to_jsonable_python
 
 from tutee._errors import InputError
+from tutee._fingerprints import code_digest, own_methods
 from tutee._results import FORMAT_VERSION, NUMERICS_VERSION, REVISION, draw_seed
 from tutee._settings import Settings, is_built_in, is_variant
 from tutee.experiments.families import Groups, family
@@ -66,7 +67,8 @@ def _with_kind(part: Settings) -> dict[str, Any]:
     """Return a part's changes with its class, so that two kinds never share a point."""
     kind = type(part)
     if is_variant(part):
-        return _changes(part) | {"$kind": f"{kind.__module__}.{kind.__qualname__}"}
+        code = {"$code": code_digest(kind)} if own_methods(kind) else {}
+        return _changes(part) | code | {"$kind": f"{kind.__module__}.{kind.__qualname__}"}
     return _changes(part) | ({} if kind.__name__ in _UNNAMED_KINDS else {"$kind": kind.__name__})
 
 
