@@ -87,12 +87,13 @@ def battery(family, seed=SEED, models=MODELS):
         mean, se = runs.mean(axis=1), stats.sem(runs, axis=1)
         # As rare among all the points as three standard errors are for one.
         allowed = stats.t.isf(stats.norm.sf(3) / now.trusted.sum(), runs.shape[1] - 1)
-
-        def wrong(points, errors):
-            close = abs(mean - points.predicted) <= 0.1 * points.predicted + errors * se
-            return np.sum(points.trusted & ~close)
-
         useful = before.trusted & (abs(mean - before.predicted) <= 0.05 * before.predicted)
+
+    @np.errstate(invalid="ignore")  # a run that diverged is not close
+    def wrong(points, errors):
+        close = abs(mean - points.predicted) <= 0.1 * points.predicted + errors * se
+        return np.sum(points.trusted & ~close)
+
     where = f"{family}, {models} models"
     yield (
         f"{where}: of {now.trusted.sum()} trusted points, {wrong(now, allowed)} are beyond 10% + "
