@@ -124,9 +124,7 @@ def _scale_student(fixed: Lanes, triangles: Lanes, i: int, factor: Lanes) -> Non
 
 
 @kernel
-def add_noise(
-    weights: Weights, block: int, geometry: Geometry, size: float, room: Array, folds: Array
-) -> None:
+def add_noise(weights: Weights, block: int, geometry: Geometry, size: float, room: Array) -> None:
     """Add N(0, size²) to all N weights of each student of a block."""
     fixed, triangles = as_lanes(weights.fixed[block]), as_lanes(weights.triangles[block])
     stream, spare = as_lanes(weights.streams[block, NOISE]), as_lanes(room)
@@ -135,9 +133,7 @@ def add_noise(
         for c in range(fixed.shape[1]):
             fixed[i, c] += size * spare[0, c]
     for band in range(len(triangles)):
-        triangle.add_noise(
-            triangles[band], 0, geometry.beyond_teachers[band], size, stream, spare, as_lanes(folds)
-        )
+        triangle.add_noise(triangles[band], 0, geometry.beyond_teachers[band], size, stream, spare)
 
 
 @kernel
@@ -199,11 +195,10 @@ def advance(
                 for band in range(bands):
                     w[band, i] += size * ahead.r[t * bands + band]
             for band in range(bands):
-                for i in range(K):
-                    triangle.fold_in(triangles[band], 0, i, w[band, i], as_lanes(work.folds))
+                triangle.fold_in(triangles[band], 0, w[band])
             update_head_and_bias(step, N, output, delta, v, bias)
             if step.synaptic_noise > 0:
-                add_noise(weights, block, geometry, step.synaptic_noise / N, work.spare, work.folds)
+                add_noise(weights, block, geometry, step.synaptic_noise / N, work.spare)
             for i in range(K if step.spherical else 0):
                 wanted = as_lanes(weights.starting_lengths[block])[i]
                 factor = math.sqrt(wanted / _squared_length(fixed, triangles, i))

@@ -101,9 +101,7 @@ class BandBlocks:
         if system.start_variance is not None:
             size = math.sqrt(system.start_variance / N)
             for block in range(count):
-                band_kernels.add_noise(
-                    self._weights, block, self._geometry, size, self._work.spare, self._work.folds
-                )
+                band_kernels.add_noise(self._weights, block, self._geometry, size, self._work.spare)
         lengths = self._overlaps(power=0).diagonal(axis1=1, axis2=2)[:, :K]
         self._weights.starting_lengths[:] = lengths.reshape(count, LANES, K).mT
         passes = 1 + (K if system.step.synaptic_noise else 0)

@@ -66,12 +66,7 @@ class _Blocks:
         else:
             J = room.lanes(count, K, D)
             kernels.draw_start(
-                J,
-                streams,
-                N,
-                math.sqrt(system.start_variance / N),
-                self._work.spare,
-                self._work.folds,
+                J, streams, N, math.sqrt(system.start_variance / N), self._work.spare
             )
         self._students = kernels.Students(
             J=J,

@@ -82,8 +82,6 @@ class Work(NamedTuple):
     activity: Activity
     w: Array
     """The students' part along the example, beyond the teachers' span."""
-    folds: Array
-    """[student, cosine or sine]"""
     lengths: Array
     shrinkage: Array
     output: Array
@@ -190,7 +188,7 @@ def advance(
     students, work = borrowed((students, work))
     Js, heads, biases = as_lanes(students.J), as_lanes(students.heads), as_lanes(students.bias)
     ahead, streams = examples_in_lanes(work.ahead), as_lanes(students.streams)
-    w, folds, fields = as_lanes(work.w), as_lanes(work.folds), as_lanes(work.activity.fields)
+    w, fields = as_lanes(work.w), as_lanes(work.activity.fields)
     K, M, per_input, teacher_bias = Js.shape[1], len(B), 1 / N, places.start.bias[Js.shape[1] :]
     if sizes is not None:
         _assume_sizes(sizes, students, B, work)
@@ -229,9 +227,10 @@ def advance(
                             _shrink(J, step, per_input, as_lanes(work.shrinkage[member]), w[member])
                         for i in range(K):
                             size = (rate * per_input) * delta_of(i, v, activity, e)
-                            triangle.fold_in(J, M, i, w[member, i] + size * ahead.r[t], folds)
+                            w[member, i] += size * ahead.r[t]
                             for c in range(M):
                                 J[i, c] += size * ahead.z[t, c]
+                        triangle.fold_in(J, M, w[member])
                         if more is not None:
                             _train_more(step, N, activity, e, v, biases[block], work)
                             _jitter_and_rescale(students, block, N, step, work)
@@ -310,9 +309,7 @@ def _jitter_and_rescale(students: Students, block: int, N: int, step: Step, work
     K, M = len(J), J.shape[1] - len(J)
     if step.synaptic_noise > 0:
         stream = as_lanes(students.streams[block, NOISE])
-        triangle.add_noise(
-            J, M, N, step.synaptic_noise / N, stream, as_lanes(work.spare), as_lanes(work.folds)
-        )
+        triangle.add_noise(J, M, N, step.synaptic_noise / N, stream, as_lanes(work.spare))
     for i in range(K if step.spherical else 0):
         triangle.scale_student(J, M, i, math.sqrt(wanted[i] / triangle.squared_length(J, M, i)))
 
@@ -327,13 +324,9 @@ def _record(state: Array, states: Array, block: int, time: int) -> None:
 
 
 @kernel
-def draw_start(
-    J: Array, streams: Streams, N: int, deviation: float, spare: Array, folds: Array
-) -> None:
+def draw_start(J: Array, streams: Streams, N: int, deviation: float, spare: Array) -> None:
     """Add N(0, deviation²) to all N weights of every student."""
     M = J.shape[2] - J.shape[1]
     for block in range(len(J)):
         stream = as_lanes(streams[block, NOISE])
-        triangle.add_noise(
-            as_lanes(J[block]), M, N, deviation, stream, as_lanes(spare), as_lanes(folds)
-        )
+        triangle.add_noise(as_lanes(J[block]), M, N, deviation, stream, as_lanes(spare))

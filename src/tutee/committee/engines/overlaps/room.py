@@ -59,7 +59,6 @@ def work(
         ahead=examples,
         activity=Activity(*lanes(len(Activity._fields), members, K)),
         w=lanes(members * bands, K),
-        folds=lanes(K, 2),
         lengths=lanes(K),
         shrinkage=lanes(members, K),
         output=lanes(K),

@@ -12,7 +12,7 @@ import numpy as np
 
 from tutee._kernels.compiler import helper
 from tutee._kernels.functions import inverse_root
-from tutee._kernels.lanes import Lanes, convert, splat, where
+from tutee._kernels.lanes import Lanes, convert, multiply_add, splat, where
 from tutee._kernels.random import chi_square, fill_normal_lanes
 from tutee._settings import Array
 
@@ -51,28 +51,27 @@ def turn(J: Lanes, M: int, i: int, turns: Lanes, t: int) -> Lanes:
 
 
 @helper
-def fold_in(J: Lanes, M: int, i: int, w: Lanes, folds: Lanes) -> None:
-    """Absorb one more coordinate w of student i into the triangle. Call it for each i in order.
+def fold_in(J: Lanes, M: int, w: Lanes) -> None:
+    """Absorb one more coordinate, w[i] for student i, into the triangle. This uses w up.
 
-    The rotation that clears student i's w goes into `folds`, for the students that follow.
+    The rotation that clears student j's w turns column j, and the w of the students that follow.
     """
-    for j in range(i):
-        a, x, y = J[i, M + j], folds[j, 0], folds[j, 1]
-        J[i, M + j], w = x * a + y * w, x * w - y * a
-    a = J[i, M + i]
-    square = a * a + w * w
-    if i == len(J) - 1:
-        J[i, M + i] = math.sqrt(square)
-        return
-    inverse, vanishes = inverse_root(square), square < _VANISHING
-    J[i, M + i] = square * inverse
-    folds[i, 0], folds[i, 1] = where(vanishes, 1.0, a * inverse), where(vanishes, 0.0, w * inverse)
+    last = len(J) - 1
+    for j in range(last):
+        a, b = J[j, M + j], w[j]
+        square = multiply_add(b, b, a * a)
+        inverse, vanishes = inverse_root(square), square < _VANISHING
+        J[j, M + j] = square * inverse
+        x, y = where(vanishes, 1.0, a * inverse), where(vanishes, 0.0, b * inverse)
+        for i in range(j + 1, len(J)):
+            a, b = J[i, M + j], w[i]
+            J[i, M + j], w[i] = multiply_add(x, a, y * b), x * b - y * a
+    a, b = J[last, M + last], w[last]
+    J[last, M + last] = math.sqrt(multiply_add(b, b, a * a))
 
 
 @helper
-def add_noise(
-    J: Lanes, M: int, N: int, deviation: float, stream: Lanes, spare: Lanes, folds: Lanes
-) -> None:
+def add_noise(J: Lanes, M: int, N: int, deviation: float, stream: Lanes, spare: Lanes) -> None:
     """Add N(0, deviation²) to all N weights of each student.
 
     The part outside the current span has Wishart overlaps, drawn as Bartlett's triangle.
@@ -90,8 +89,7 @@ def add_noise(
             J[i, M + j] = (deviation if j < N - D else 0.0) * spare[K, j]
         J[i, M + i] = deviation * math.sqrt(chi_square(stream, float(N - D - i), spare[K, i]))
     for j in range(K):
-        for i in range(K):
-            fold_in(J, M, i, spare[j, i], folds)
+        fold_in(J, M, spare[j])
 
 
 @helper
