@@ -244,5 +244,6 @@ def correlations(C: Array) -> tuple[Array, Array]:
     """Return the standard deviations, and the correlations; a silent unit has none."""
     deviation = np.sqrt(np.maximum(variances(C), 0))
     inverse = 1 / np.where(deviation > 0, deviation, np.inf)
-    rho = np.clip(C * inverse[..., None] * inverse[..., None, :], -1, 1)
-    return deviation, np.where(np.eye(C.shape[-1], dtype=bool), 1.0, rho)
+    rho = np.minimum(np.maximum(C * inverse[..., None] * inverse[..., None, :], -1), 1)
+    np.einsum("...aa->...a", rho)[:] = 1  # a view of the diagonal
+    return deviation, rho

@@ -145,8 +145,8 @@ class ReluMoments(PairMoments):
     def gated_squares(self, C: Array, s: Array, students: int) -> Array:
         deviation, rho = correlations(C)
         G, alive = np.zeros((len(C), students, students)), deviation[:, :students] > 0
-        values, axes = np.linalg.eigh(np.nan_to_num(rho))
-        units = axes * np.sqrt(values.clip(0))[:, None]
+        values, axes = np.linalg.eigh(np.where(np.isnan(rho), 0, rho))
+        units = axes * np.sqrt(np.maximum(values, 0))[:, None]
         units /= np.linalg.norm(units, axis=2, keepdims=True)
         _gated_squares(np.ascontiguousarray(units), s * deviation, _NODES, _WEIGHTS, G)
         return G * alive[..., None] * alive[:, None]

@@ -24,6 +24,7 @@ class Tasks(NamedTuple):
 
     def signs(self, heads: Array, task: int) -> Array:
         """Return s = (−v, v*), by which y − x = Σ s_a g(u_a) without label noise."""
-        outputs = self.teacher_outputs[task]
-        teacher = np.broadcast_to(outputs, (*heads.shape[:-2], len(outputs)))
-        return np.concatenate([-heads[..., self.head[task], :], teacher], axis=-1)
+        K, outputs = heads.shape[-1], self.teacher_outputs[task]
+        s = np.empty((*heads.shape[:-2], K + len(outputs)), np.result_type(heads, outputs))
+        s[..., :K], s[..., K:] = -heads[..., self.head[task], :], outputs
+        return s
