@@ -55,6 +55,7 @@ def fold_in(J: Lanes, M: int, w: Lanes) -> None:
     """Absorb one more coordinate, w[i] for student i, into the triangle. This uses w up.
 
     The rotation that clears student j's w turns column j, and the w of the students that follow.
+    `multiply_add` fixes which product is rounded; the other choice changes a seed's last bits.
     """
     last = len(J) - 1
     for j in range(last):
